@@ -1,0 +1,132 @@
+//! RDMA bandwidth: acknowledged payload, timed from an empty send queue to a drained one.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use railcheck_model::{BitRate, Cause, End, Failure, Operation, Reading};
+use railcheck_native::verbs::{Verb, WorkId};
+
+use super::RdmaSide;
+use super::queue::Queue;
+use crate::Stop;
+
+/// The most work that is queued. Any link from 1 Gb/s up gets the whole send queue; on a slower one, draining
+/// it all would take longer than the test.
+const MAX_QUEUED: Duration = Duration::from_millis(100);
+/// Messages a post, and so a doorbell and a completion.
+const MAX_BATCH: usize = 32;
+
+/// Each queue pair has a slot of its own, so a pair that moves nothing fails verification.
+fn slots(side: &RdmaSide) -> impl Iterator<Item = (usize, Range<usize>)> + use<> {
+    let size = side.test.size.0 as usize;
+    (0..side.spec.queue_pairs as usize).map(move |index| (index, index * size..(index + 1) * size))
+}
+
+fn receive_batch(side: &RdmaSide) -> usize {
+    (side.spec.receive_depth as usize / 4).clamp(1, MAX_BATCH)
+}
+
+pub(super) fn arm(side: &mut RdmaSide) -> Result<(), Failure> {
+    if side.test.end == End::From {
+        side.queue.fill(0..side.spec.memory_bytes);
+    } else if side.adapter.operation == Operation::Send {
+        let batch = receive_batch(side);
+        for (index, slot) in slots(side) {
+            let receive = side.queue.prepare(index, Verb::Receive, slot, batch);
+            side.queue.receives.push(receive);
+            (0..side.spec.receive_depth as usize / batch).try_for_each(|_| side.queue.post(receive))?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn run(side: &mut RdmaSide, stop: &Stop) -> Result<Reading, Failure> {
+    let mut reading = Reading::default();
+    if side.initiates() {
+        reading.rate = Some(measure(side, stop)?);
+    } else if side.adapter.operation == Operation::Send {
+        receive(side, stop)?;
+    } else {
+        stop.wait();
+    }
+    if side.test.end == End::To {
+        reading.verified = Some(side.queue.verify(0..side.spec.memory_bytes, 0)?);
+    }
+    Ok(reading)
+}
+
+fn measure(side: &mut RdmaSide, stop: &Stop) -> Result<BitRate, Failure> {
+    let (warm_up, most) = (side.test.warm_up() / 2, side.spec.send_depth as usize);
+    let (messages, elapsed) = Pump::new(side, most.min(2)).run(&mut side.queue, warm_up, stop)?;
+    let each_pair = messages as f64 / f64::from(side.spec.queue_pairs) * MAX_QUEUED.div_duration_f64(elapsed);
+    let pump = Pump::new(side, (each_pair as usize).max(4).min(most));
+    pump.run(&mut side.queue, warm_up, stop)?;
+    let (messages, elapsed) = pump.run(&mut side.queue, side.test.duration, stop)?;
+    Ok(BitRate::of(messages * side.test.size.0, elapsed))
+}
+
+/// Keeps every send queue full: each completion stands for a batch, and is answered by posting that batch again.
+struct Pump {
+    works: Vec<WorkId>,
+    batch: usize,
+    batches_queued: usize,
+}
+
+impl Pump {
+    fn new(side: &mut RdmaSide, depth: usize) -> Self {
+        let batch = (depth / 4).clamp(1, MAX_BATCH);
+        let works = slots(side).map(|(index, slot)| {
+            let verb = match side.adapter.operation {
+                Operation::Write => Verb::Write { remote_offset: slot.start },
+                Operation::Read => Verb::Read { remote_offset: slot.start },
+                Operation::Send => Verb::Send,
+            };
+            side.queue.prepare(index, verb, slot, batch)
+        });
+        Self { works: works.collect(), batch, batches_queued: depth / batch }
+    }
+
+    /// Returns the messages that completed, and the time that they took.
+    fn run(&self, queue: &mut Queue, duration: Duration, stop: &Stop) -> Result<(u64, Duration), Failure> {
+        let started = Instant::now();
+        for _ in 0..self.batches_queued {
+            self.works.iter().try_for_each(|work| queue.post(*work))?;
+        }
+        let (mut posted, mut completed) = (self.batches_queued * self.works.len(), 0);
+        while completed < posted {
+            let count = queue.wait(stop)?;
+            completed += count;
+            if started.elapsed() < duration && !stop.is_set() {
+                (0..count).try_for_each(|index| queue.post(queue.channel.completion(index).work()))?;
+                posted += count;
+            }
+        }
+        Ok(((completed * self.batch) as u64, started.elapsed()))
+    }
+}
+
+/// Keeps receives posted until the sender has finished.
+fn receive(side: &mut RdmaSide, stop: &Stop) -> Result<(), Failure> {
+    let (batch, size, queue) = (receive_batch(side), side.test.size.0, &mut side.queue);
+    let mut used = vec![0; queue.receives.len()];
+    while !stop.is_set() {
+        let count = match queue.wait(stop) {
+            Err(failure) if failure.cause == Cause::NoAnswer && stop.is_set() => break,
+            result => result?,
+        };
+        for index in 0..count {
+            let completion = queue.channel.completion(index);
+            if u64::from(completion.received_bytes()) != size {
+                let detail = format!("a message of {size} bytes arrived as {}", completion.received_bytes());
+                return Err(Failure::new(Cause::Corrupt, detail));
+            }
+            let Some(pair) = queue.receives.iter().position(|work| *work == completion.work()) else { continue };
+            used[pair] += 1;
+            if used[pair] == batch {
+                used[pair] = 0;
+                queue.post(completion.work())?;
+            }
+        }
+    }
+    Ok(())
+}

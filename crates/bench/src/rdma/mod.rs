@@ -1,0 +1,164 @@
+//! The RDMA engine: reliable connections, set up within the limits that the device reports.
+
+mod bandwidth;
+mod failure;
+mod latency;
+mod queue;
+mod reach;
+
+use std::net::Ipv6Addr;
+
+use railcheck_model::{Bytes, Cause, End, Failure, Operation, Reading, Rung};
+use railcheck_native::verbs::{Channel, ChannelSpec, Device, Limits, Path, Peer, PortInfo, Verbs};
+use serde::{Deserialize, Serialize};
+
+use crate::{RdmaAdapter, Side, Stop, Test};
+use failure::explain;
+use queue::Queue;
+
+/// perftest's default. At 400 Gb/s and 64 KiB it holds 170 us of work.
+const SEND_DEPTH: u32 = 128;
+const RECEIVE_DEPTH: u32 = 512;
+/// Small messages travel inside the work request, which saves the adapter a read of host memory.
+const INLINE_BYTES: u64 = 220;
+/// Reads under way on one queue pair, if the device allows as many.
+const MAX_READS: u8 = 16;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    lid: u16,
+    gid: Ipv6Addr,
+    needs_global_route: bool,
+    mtu_bytes: u32,
+    reads_asked: u8,
+    reads_answered: u8,
+    queue_pair_numbers: Vec<u32>,
+    memory_address: u64,
+    memory_key: u32,
+}
+
+pub(crate) struct RdmaSide {
+    test: Test,
+    adapter: RdmaAdapter,
+    address: Address,
+    spec: ChannelSpec,
+    queue: Queue,
+    mtu_bytes: u32,
+}
+
+impl RdmaSide {
+    pub(crate) fn open(test: Test, adapter: RdmaAdapter) -> Result<Self, Failure> {
+        let device = Verbs::system().and_then(|verbs| Device::open(verbs, &adapter.device)).map_err(explain)?;
+        let (limits, port) = (device.limits().map_err(explain)?, device.port(adapter.port).map_err(explain)?);
+        if !port.active {
+            return Err(Failure::new(Cause::PortDown, "the port is not active"));
+        }
+        let gid = device.gid(adapter.port, adapter.gid_index).filter(|_| u32::from(adapter.gid_index) < port.gid_count);
+        let gid =
+            gid.ok_or_else(|| Failure::new(Cause::GidWrong, format!("GID index {} is empty", adapter.gid_index)))?;
+        let spec = channel_spec(&test, &adapter, &limits, &port)?;
+        let channel = Channel::new(device, spec).map_err(explain)?;
+        let Peer { queue_pair_numbers, memory_address, memory_key } = channel.describe();
+        let address = Address {
+            lid: port.lid,
+            gid,
+            needs_global_route: port.ethernet || port.needs_global_route,
+            mtu_bytes: port.mtu_bytes,
+            reads_asked: limits.reads_asked.min(MAX_READS),
+            reads_answered: limits.reads_answered.min(MAX_READS),
+            queue_pair_numbers,
+            memory_address,
+            memory_key,
+        };
+        let queue = Queue::new(channel, &test.token);
+        Ok(Self { test, adapter, address, spec, queue, mtu_bytes: port.mtu_bytes })
+    }
+
+    /// Whether this end posts the work. Data always flows from `From` to `To`, so for a read that is `To`.
+    fn initiates(&self) -> bool {
+        let reads = self.adapter.operation == Operation::Read && self.test.rung != Rung::Reach;
+        (self.test.end == End::From) != reads
+    }
+
+    fn path_to(&self, peer: &Address) -> Path {
+        let own = &self.address;
+        let other_subnet = own.gid.segments()[..4] != peer.gid.segments()[..4];
+        let global = own.needs_global_route || peer.needs_global_route || other_subnet;
+        let [a, b, c, ..] = self.test.token;
+        Path {
+            lid: peer.lid,
+            global: global.then_some((peer.gid, self.adapter.gid_index)),
+            mtu_bytes: own.mtu_bytes.min(peer.mtu_bytes),
+            service_level: self.adapter.service_level,
+            traffic_class: self.adapter.traffic_class,
+            // Eight waits of 0.27 s find a dead path quickly; eight of 1.07 s ride out congestion under load.
+            timeout_exponent: if self.test.rung == Rung::Reach { 16 } else { 18 },
+            reads_asked: own.reads_asked.min(peer.reads_answered),
+            reads_answered: own.reads_answered,
+            first_sequence_number: u32::from_be_bytes([0, a, b, c]),
+        }
+    }
+}
+
+fn channel_spec(test: &Test, adapter: &RdmaAdapter, limits: &Limits, port: &PortInfo) -> Result<ChannelSpec, Failure> {
+    let beyond = |what: String| Err(Failure::new(Cause::Setup, format!("{} takes at most {what}", adapter.device)));
+    let size = test.size.0;
+    let (memory_bytes, send_depth, receive_depth) = match (test.rung, adapter.operation, test.end) {
+        (Rung::Bandwidth, Operation::Send, End::To) => (size * u64::from(test.parallel), 1, RECEIVE_DEPTH),
+        (Rung::Bandwidth, ..) => (size * u64::from(test.parallel), SEND_DEPTH, 1),
+        (Rung::Latency, ..) => (2 * latency::slot_bytes(test) as u64, 4, latency::RECEIVES),
+        _ => (2 * reach::LARGE_BYTES as u64, 4, 1),
+    };
+    let room = limits.queue_depth.min(limits.completions / test.parallel.max(1) / 2);
+    if test.parallel > limits.queue_pairs || room == 0 {
+        return beyond(format!("{} queue pairs", limits.queue_pairs.min(limits.completions / 2)));
+    }
+    if size > u64::from(port.max_message_bytes) {
+        return beyond(format!("{} in a message", Bytes(port.max_message_bytes.into())));
+    }
+    if memory_bytes > limits.registration_bytes {
+        return beyond(format!("{} in a registration", Bytes(limits.registration_bytes)));
+    }
+    Ok(ChannelSpec {
+        port: adapter.port,
+        partition_index: adapter.partition_index,
+        queue_pairs: test.parallel,
+        send_depth: send_depth.min(room),
+        receive_depth: receive_depth.min(room),
+        inline_bytes: if test.rung == Rung::Latency && size <= INLINE_BYTES { size as u32 } else { 0 },
+        memory_bytes: memory_bytes as usize,
+        relaxed_ordering: test.rung == Rung::Bandwidth,
+    })
+}
+
+impl Side for RdmaSide {
+    fn address(&self) -> crate::Address {
+        crate::Address::Rdma(self.address.clone())
+    }
+
+    fn connect(&mut self, peer: crate::Address, _: &Stop) -> Result<(), Failure> {
+        let crate::Address::Rdma(peer) = peer else {
+            return Err(Failure::new(Cause::Setup, "the peer is not on RDMA"));
+        };
+        let path = self.path_to(&peer);
+        self.mtu_bytes = path.mtu_bytes;
+        let Address { queue_pair_numbers, memory_address, memory_key, .. } = peer;
+        let peer = Peer { queue_pair_numbers, memory_address, memory_key };
+        self.queue.channel.connect(peer, &path).map_err(|error| failure::explain_connect(error, &path))?;
+        // Sources are filled and receives are posted now, since the other end may start first.
+        match self.test.rung {
+            Rung::Bandwidth => bandwidth::arm(self),
+            Rung::Latency => latency::arm(self),
+            _ => Ok(()),
+        }
+    }
+
+    fn run(&mut self, stop: &Stop) -> Result<Reading, Failure> {
+        let reading = match self.test.rung {
+            Rung::Bandwidth => bandwidth::run(self, stop),
+            Rung::Latency => latency::run(self, stop),
+            _ => reach::run(self, stop),
+        };
+        Ok(Reading { mtu: Some(self.mtu_bytes), ..reading? })
+    }
+}

@@ -1,0 +1,110 @@
+//! TCP goodput: bytes that reach the receiver inside one window, after a warm-up.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{self, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+
+use railcheck_model::{BitRate, Cause, Failure, Reading};
+use railcheck_native::socket;
+use rustix::fs::{MemfdFlags, memfd_create, sendfile};
+
+use super::{TICK, broken, is_tick};
+use crate::cpu::{InterruptLoad, ThreadLoad};
+use crate::{Stop, Test};
+
+const MAX_DISCARD_BYTES: usize = 16 << 20;
+const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// One stream's byte count, alone in its cache line.
+#[derive(Default)]
+#[repr(align(128))]
+struct Counter(AtomicU64);
+
+/// The share of the time that a stream's thread was runnable.
+type StreamResult = io::Result<Option<f64>>;
+
+pub(super) fn send(streams: &[TcpStream], test: &Test, stop: &Stop) -> Result<Reading, Failure> {
+    let size = test.size.0 as usize;
+    let source = payload(size).map_err(|error| Failure::new(Cause::Setup, format!("no send buffer: {error}")))?;
+    let interrupts = InterruptLoad::start();
+    let send_one = |stream: &TcpStream| {
+        // sendfile hands the same pages to the socket again and again, without copying them.
+        until(stop, || sendfile(stream, &source, Some(&mut 0), size).map(drop).map_err(io::Error::from))
+    };
+    let busiest = thread::scope(|scope| join(streams.iter().map(|stream| scope.spawn(|| send_one(stream))).collect()))?;
+    let retransmits = streams.iter().map(|stream| socket::retransmits(stream).ok().map(u64::from)).sum();
+    let cpu_share = busiest.into_iter().chain(interrupts.share()).reduce(f64::max);
+    Ok(Reading { retransmits, cpu_share, ..Reading::default() })
+}
+
+pub(super) fn receive(streams: &[TcpStream], test: &Test, stop: &Stop) -> Result<Reading, Failure> {
+    let counters: Vec<Counter> = streams.iter().map(|_| Counter::default()).collect();
+    let total = || counters.iter().map(|counter| counter.0.load(Ordering::Relaxed)).sum::<u64>();
+    let done = Stop::default();
+    let receive_one = |stream: &TcpStream, counter: &Counter| {
+        until(&done, || match socket::discard(stream, MAX_DISCARD_BYTES)? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            count => {
+                counter.0.fetch_add(count as u64, Ordering::Relaxed);
+                Ok(())
+            }
+        })
+    };
+    thread::scope(|scope| {
+        let threads =
+            streams.iter().zip(&counters).map(|(stream, counter)| scope.spawn(|| receive_one(stream, counter)));
+        let threads: Vec<ScopedJoinHandle<StreamResult>> = threads.collect();
+        // The sender gets its order to start through another pipe, and may get it later.
+        let deadline = Instant::now() + FIRST_BYTE_TIMEOUT;
+        while total() == 0 && Instant::now() < deadline && !stop.is_set() {
+            thread::sleep(Duration::from_millis(1));
+        }
+        pause(test.warm_up(), stop);
+        let interrupts = InterruptLoad::start();
+        let (started, before) = (Instant::now(), total());
+        pause(test.duration, stop);
+        let (bytes, elapsed) = (total() - before, started.elapsed());
+        done.set();
+        let cpu_share = join(threads)?.into_iter().chain(interrupts.share()).reduce(f64::max);
+        if total() == 0 {
+            return Err(Failure::new(Cause::LargePacketsLost, "TCP connected, but no full-size segment arrived"));
+        }
+        Ok(Reading { rate: Some(BitRate::of(bytes, elapsed)), cpu_share, ..Reading::default() })
+    })
+}
+
+fn payload(size: usize) -> io::Result<File> {
+    let mut file = File::from(memfd_create("railcheck", MemfdFlags::CLOEXEC)?);
+    // Written out, since the pages of a sparse file would all be the one zero page.
+    file.write_all(&vec![0x5a; size])?;
+    Ok(file)
+}
+
+fn until(stop: &Stop, mut step: impl FnMut() -> io::Result<()>) -> StreamResult {
+    let load = ThreadLoad::start();
+    while !stop.is_set() {
+        match step() {
+            Err(error) if !is_tick(&error) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(load.share())
+}
+
+/// The load of the busiest thread.
+fn join(threads: Vec<ScopedJoinHandle<StreamResult>>) -> Result<Option<f64>, Failure> {
+    let results =
+        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    let loads = results.collect::<io::Result<Vec<Option<f64>>>>().map_err(broken)?;
+    Ok(loads.into_iter().flatten().reduce(f64::max))
+}
+
+fn pause(time: Duration, stop: &Stop) {
+    let end = Instant::now() + time;
+    while let Some(left) = end.checked_duration_since(Instant::now()).filter(|_| !stop.is_set()) {
+        thread::sleep(left.min(TICK));
+    }
+}

@@ -1,0 +1,50 @@
+//! The kernel, the kind of machine, and this process's limits.
+
+use railcheck_model::{Bytes, Host, Memlock, Origin};
+
+use crate::Root;
+
+const CAP_IPC_LOCK: u64 = 1 << 14;
+const LIMITS: &str = "/proc/self/limits";
+
+pub(crate) fn collect(root: &Root, host: &mut Host) {
+    host.kernel = root.text("/proc/sys/kernel/osrelease");
+    host.virtual_machine = is_virtual(root);
+    host.memlock = memlock(root);
+    if root.is_live() {
+        host.identity = identity(root);
+        host.login_address = std::env::var("SSH_CONNECTION").ok().and_then(|text| text.split(' ').nth(2)?.parse().ok());
+    }
+}
+
+/// Containers on one kernel are separate hosts when their networks are.
+fn identity(root: &Root) -> Option<String> {
+    let network = std::fs::read_link("/proc/self/ns/net").ok()?;
+    Some(format!("{} {}", root.text("/proc/sys/kernel/random/boot_id")?, network.display()))
+}
+
+fn is_virtual(root: &Root) -> bool {
+    let cpuinfo = root.text("/proc/cpuinfo").unwrap_or_default();
+    let flagged = field(&cpuinfo, "flags").is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor"));
+    // Arm has no such flag.
+    let product = root.text("/sys/class/dmi/id/product_name").unwrap_or_default();
+    flagged || ["Virtual", "KVM", "QEMU"].iter().any(|word| product.contains(word))
+}
+
+fn memlock(root: &Root) -> Option<Memlock> {
+    let limit = match field(&root.text(LIMITS)?, "Max locked memory")?.split_whitespace().next()? {
+        "unlimited" => None,
+        bytes => Some(Bytes(bytes.parse().ok()?)),
+    };
+    let status = root.text("/proc/self/status").unwrap_or_default();
+    let capabilities = field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0);
+    // The kernel honours the capability only in the first user namespace, the one that maps every id.
+    let first_namespace = root.text("/proc/self/uid_map").is_none_or(|map| map.ends_with("4294967295"));
+    let exempt = capabilities & CAP_IPC_LOCK != 0 && first_namespace;
+    Some(Memlock { limit, exempt, origin: Some(Origin::file(LIMITS)) })
+}
+
+/// The rest of the first line that starts with `name`.
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name)).map(|rest| rest.trim_start_matches([' ', '\t', ':']))
+}

@@ -1,0 +1,44 @@
+//! How much each port is carrying right now.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use railcheck_model::{BitRate, Traffic};
+
+use crate::Root;
+use crate::interfaces::INTERFACES;
+use crate::rdma::DEVICES;
+
+pub fn traffic(root: &Root, window: Duration) -> Vec<Traffic> {
+    let started = Instant::now();
+    let before = byte_counts(root);
+    std::thread::sleep(window);
+    let elapsed = started.elapsed();
+    let grown = |(device, after): (String, [u64; 2])| {
+        let before = before.get(&device)?;
+        // A counter that went backwards was reset, and shows no traffic.
+        let bytes = after[0].saturating_sub(before[0]).max(after[1].saturating_sub(before[1]));
+        Some(Traffic { device, rate: BitRate::of(bytes, elapsed), window: elapsed.into() })
+    };
+    byte_counts(root).into_iter().filter_map(grown).collect()
+}
+
+/// Bytes sent and received, by device.
+fn byte_counts(root: &Root) -> BTreeMap<String, [u64; 2]> {
+    let mut counts = BTreeMap::new();
+    let read =
+        |folder: &str, files: [&str; 2]| files.map(|file| root.parse::<u64>(&format!("{folder}/{file}")).unwrap_or(0));
+    for name in root.list(INTERFACES).into_iter().filter(|name| name != "lo") {
+        let bytes = read(&format!("{INTERFACES}/{name}/statistics"), ["tx_bytes", "rx_bytes"]);
+        counts.insert(name, bytes);
+    }
+    for device in root.list(DEVICES) {
+        for port in root.list(&format!("{DEVICES}/{device}/ports")) {
+            // These count 4-byte words, at any link width.
+            let words = read(&format!("{DEVICES}/{device}/ports/{port}/counters"), ["port_xmit_data", "port_rcv_data"]);
+            let name = if port == "1" { device.clone() } else { format!("{device}/{port}") };
+            counts.insert(name, words.map(|count| count.saturating_mul(4)));
+        }
+    }
+    counts
+}

@@ -1,0 +1,130 @@
+//! Starting, watching and stopping the agents of a run.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use railcheck_fleet::{AgentImage, Launcher, Node, Ssh};
+use railcheck_model::{
+    BitRate, BusyNode, ClusterRequest, Evidence, Host, LinkRate, Loss, LostNode, Note, Rung, Seconds, Traffic,
+};
+
+use super::Session;
+use crate::{Config, EngineError};
+
+/// Logins under way at once.
+const FAN_OUT: usize = 64;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const TRAFFIC_WINDOW: Duration = Duration::from_millis(300);
+const BUSY_SHARE: f64 = 0.05;
+const BUSY_RATE_ON_UNKNOWN_LINK: BitRate = BitRate::mbit(50.0);
+
+pub(super) type Nodes = BTreeMap<String, Node>;
+
+pub(super) fn launcher(request: &ClusterRequest, config: &Config) -> Result<Launcher, EngineError> {
+    if request.nodes.is_empty() {
+        return Ok(Launcher::Local);
+    }
+    railcheck_fleet::raise_file_limit();
+    Ok(Launcher::Ssh(Ssh {
+        image: AgentImage::of_this_program().map_err(|error| EngineError::file("/proc/self/exe", error))?,
+        agent_dir: request.agent_dir.clone().or(config.ssh.agent_dir.clone()),
+        connect_timeout: request.connect_timeout.map_or(CONNECT_TIMEOUT, Seconds::duration),
+        arguments: config.ssh.arguments.clone(),
+    }))
+}
+
+impl Session<'_> {
+    pub(super) async fn start_agents(&mut self, launcher: &Launcher) {
+        let names = if self.request.nodes.is_empty() {
+            vec![railcheck_fleet::local_name()]
+        } else {
+            self.request.nodes.clone()
+        };
+        let start = async |name: String| {
+            let started = async {
+                let node = Node::start(launcher, &name).await?;
+                Ok::<(Host, Node), Loss>((node.inventory().await?, node))
+            };
+            (started.await, name)
+        };
+        let mut starts = futures_util::stream::iter(names.clone()).map(start).buffer_unordered(FAN_OUT);
+        self.tell(format!("reading nodes: 0 of {}", names.len()));
+        while let Some((started, name)) = starts.next().await {
+            match started {
+                Ok((host, node)) => {
+                    self.evidence.hosts.push(Host { node: Some(name.clone()), ..host });
+                    self.nodes.insert(name, node);
+                }
+                Err(loss) => {
+                    let rung = self.request.only.unwrap_or(Rung::Reach);
+                    self.evidence.lost.push(LostNode { node: name, loss, rung });
+                }
+            }
+            self.tell(format!("reading nodes: {} of {}", self.nodes.len() + self.evidence.lost.len(), names.len()));
+        }
+        let places: HashMap<&str, usize> = names.iter().map(String::as_str).zip(0..).collect();
+        self.evidence.hosts.sort_by_key(|host| host.node.as_deref().map(|node| places[node]));
+        self.evidence.lost.sort_by_key(|lost| places[lost.node.as_str()]);
+        self.drop_aliases().await;
+    }
+
+    /// A test between two names of one machine would never touch the network.
+    async fn drop_aliases(&mut self) {
+        let mut first_names: HashMap<String, String> = HashMap::new();
+        let mut aliases = Vec::new();
+        for (name, identity) in
+            self.evidence.hosts.iter().filter_map(|host| host.node.clone().zip(host.identity.clone()))
+        {
+            let first = first_names.entry(identity).or_insert(name.clone());
+            if *first != name {
+                self.evidence.notes.push(Note::new("same-machine", format!("{name} is the same machine as {first}")));
+                aliases.push(name);
+            }
+        }
+        self.evidence.hosts.retain(|host| !host.node.as_ref().is_some_and(|name| aliases.contains(name)));
+        join_all(aliases.iter().filter_map(|name| self.nodes.remove(name)).map(Node::stop)).await;
+    }
+
+    /// Call it once every copy of the agent has arrived, or that traffic would count.
+    pub(super) async fn set_busy_nodes_aside(&mut self) {
+        if self.request.test.force {
+            return;
+        }
+        let sample = async |(name, node): (&String, &Node)| (name.clone(), node.traffic(TRAFFIC_WINDOW).await);
+        for (node, traffic) in join_all(self.nodes.iter().map(sample)).await {
+            let limit = |traffic: &Traffic| busy_limit(&self.evidence, &node, &traffic.device);
+            if let Some(traffic) = traffic.unwrap_or_default().into_iter().find(|traffic| traffic.rate > limit(traffic))
+            {
+                self.evidence.busy.push(BusyNode { limit: limit(&traffic), traffic, node });
+            }
+        }
+        self.note_losses();
+    }
+
+    /// Moves the nodes that were lost since the last look into the evidence.
+    pub(super) fn note_losses(&mut self) {
+        let (lost, rung) = (&mut self.evidence.lost, self.rung);
+        self.nodes.retain(|name, node| {
+            node.loss().map(|loss| lost.push(LostNode { node: name.clone(), loss, rung })).is_none()
+        });
+    }
+
+    /// Returns once every agent has ended.
+    pub(super) async fn finish(mut self) -> Evidence {
+        self.note_losses();
+        join_all(self.nodes.into_values().map(Node::stop)).await;
+        self.evidence
+    }
+}
+
+fn busy_limit(evidence: &Evidence, node: &str, device: &str) -> BitRate {
+    let reported = evidence.host(node).and_then(|host| {
+        let port = host.ports.iter().find(|port| device.split('/').next() == Some(&port.device));
+        port.and_then(|port| port.wire_rate())
+            .map(LinkRate::label)
+            .or(host.interface(device).and_then(|interface| interface.speed))
+    });
+    reported.or(evidence.stated.link.map(LinkRate::label)).map_or(BUSY_RATE_ON_UNKNOWN_LINK, |link| link * BUSY_SHARE)
+}

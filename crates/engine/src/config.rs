@@ -1,0 +1,90 @@
+//! Where railcheck keeps its files, and what the configuration file says.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use railcheck_model::Grading;
+use railcheck_store::Retention;
+use serde::Deserialize;
+
+use crate::EngineError;
+
+#[derive(Debug, Clone)]
+pub struct Home {
+    pub config_file: PathBuf,
+    pub history_file: PathBuf,
+}
+
+impl Home {
+    /// RAILCHECK_HOME if it is set, and else the XDG folders.
+    pub fn from_environment() -> Self {
+        let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let folder = |xdg: &str, default: &str| {
+            let base = || {
+                variable(xdg)
+                    .filter(|path| path.is_absolute())
+                    .unwrap_or(env::home_dir().unwrap_or_default().join(default))
+            };
+            variable("RAILCHECK_HOME").unwrap_or_else(|| base().join("railcheck"))
+        };
+        Self {
+            config_file: folder("XDG_CONFIG_HOME", ".config").join("config.toml"),
+            history_file: folder("XDG_STATE_HOME", ".local/state").join("history.sqlite"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub grading: Grading,
+    pub history: Retention,
+    pub ssh: SshConfig,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SshConfig {
+    pub arguments: Vec<String>,
+    pub agent_dir: Option<String>,
+}
+
+impl Config {
+    /// A file that is not there means the defaults, and so does a home that can't be entered.
+    pub fn load(file: &Path) -> Result<Self, EngineError> {
+        match fs::read_to_string(file) {
+            Ok(text) => Self::parse(&text).map_err(|reason| EngineError::file(file, reason)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound || file.symlink_metadata().is_err() => {
+                Ok(Self::default())
+            }
+            Err(error) => Err(EngineError::file(file, error)),
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        let Grading { good, fair } = config.grading;
+        if !(0.0 < fair && fair <= good && good <= 1.0) {
+            return Err(format!("[grading] needs 0 < fair <= good <= 1, but fair is {fair} and good is {good}"));
+        }
+        Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mistakes_are_named() {
+        let error = Config::parse("[history]\nkeep_run = 5\n").unwrap_err();
+        assert!(error.contains("line 2") && error.contains("keep_runs"), "{error}");
+        assert!(Config::parse("[grading]\ngood = 90\n").unwrap_err().contains("good is 90"));
+        assert!(Config::parse("[history]\nkeep_runs = 0\n").is_err());
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_is_read() {
+        assert_eq!(Config::parse("\u{feff}[grading]\r\ngood = 0.8\r\n").unwrap().grading.good, 0.8);
+    }
+}

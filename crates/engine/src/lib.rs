@@ -1,0 +1,105 @@
+//! From a request to a stored report: the one path that every front end takes.
+
+mod cluster;
+mod config;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use railcheck_model::{Evidence, REPORT_SCHEMA, Report, Request, Rung};
+use railcheck_store::{History, StoreError};
+
+pub use config::{Config, Home};
+
+/// railcheck could not do the job. A fault in the cluster is a finding, never one of these.
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error("{file}: {reason}")]
+    File { file: PathBuf, reason: String },
+    #[error("the history {file}: {reason}")]
+    History { file: PathBuf, reason: StoreError },
+    #[error("{0}")]
+    Request(String),
+}
+
+impl EngineError {
+    fn file(file: impl Into<PathBuf>, reason: impl ToString) -> Self {
+        Self::File { file: file.into(), reason: reason.to_string() }
+    }
+}
+
+/// What a run is doing now.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Progress {
+    pub rung: Rung,
+    pub text: String,
+}
+
+pub struct Engine {
+    pub home: Home,
+    pub config: Config,
+}
+
+pub struct Run {
+    pub request: Request,
+    pub evidence: Evidence,
+    pub report: Report,
+}
+
+impl Engine {
+    pub fn from_environment() -> Result<Self, EngineError> {
+        let home = Home::from_environment();
+        Ok(Self { config: Config::load(&home.config_file)?, home })
+    }
+
+    /// If `cancelled` completes first, the run ends there and is judged on what it has.
+    pub async fn run(
+        &self,
+        request: Request,
+        progress: &(dyn Fn(Progress) + Sync),
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<Run, EngineError> {
+        let (started, clock) = (Timestamp::now(), Instant::now());
+        let evidence = match &request {
+            Request::Cluster(cluster) => cluster::gather(cluster, &self.config, progress, cancelled).await?,
+        };
+        let report = Report {
+            schema: REPORT_SCHEMA,
+            id: new_id(),
+            command: request.command(),
+            target: request.target(),
+            started,
+            elapsed: clock.elapsed().into(),
+            interrupted: evidence.interrupted.is_some(),
+            judgement: railcheck_rules::judge(&evidence, self.config.grading),
+        };
+        Ok(Run { request, evidence, report })
+    }
+
+    pub fn save(&self, run: &Run) -> Result<(), EngineError> {
+        self.with_history(|history| history.save(&run.request, &run.evidence, &run.report, self.config.history))
+    }
+
+    pub fn with_history<T>(&self, work: impl FnOnce(&mut History) -> Result<T, StoreError>) -> Result<T, EngineError> {
+        let file = &self.home.history_file;
+        History::open(file).and_then(|mut history| work(&mut history)).map_err(|reason| match reason {
+            StoreError::NoSuchRun(_) | StoreError::Ambiguous(_) => EngineError::Request(reason.to_string()),
+            reason => EngineError::History { file: file.clone(), reason },
+        })
+    }
+}
+
+fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("Linux always has random bytes");
+    bytes
+}
+
+/// Ten characters of Crockford's base 32, which leaves out the letters that are misread.
+fn new_id() -> String {
+    random_bytes::<10>()
+        .iter()
+        .map(|byte| char::from(b"0123456789abcdefghjkmnpqrstvwxyz"[usize::from(byte % 32)]))
+        .collect()
+}

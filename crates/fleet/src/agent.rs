@@ -1,0 +1,102 @@
+//! The agent: it obeys orders on standard input, and ends when that closes.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+
+use railcheck_bench::{Side, Stop, Test};
+use railcheck_collect::Root;
+use railcheck_model::{Cause, Failure};
+use railcheck_native::exit_now;
+
+use crate::protocol::{Envelope, MARK, ORPHAN_EXIT_STATUS, ORPHAN_TIMEOUT, Order, Reply, VERSION};
+
+#[derive(Clone)]
+struct Pipe(Arc<Mutex<File>>);
+
+impl Pipe {
+    /// Takes standard output for the protocol, and sends whatever libraries print there to standard error.
+    fn take() -> io::Result<Self> {
+        let private = rustix::io::fcntl_dupfd_cloexec(io::stdout(), 3)?;
+        rustix::stdio::dup2_stdout(io::stderr())?;
+        Ok(Self(Arc::new(Mutex::new(private.into()))))
+    }
+
+    fn say(&self, line: &str) {
+        if self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(format!("{MARK}{line}").as_bytes()).is_err()
+        {
+            exit_now(0);
+        }
+    }
+
+    fn reply(&self, job: u64, body: Reply) {
+        self.say(&Envelope { job, body }.line());
+    }
+}
+
+/// Each job has a thread, so this loop stays free to answer pings and to end the process whatever a job is stuck in.
+pub fn serve() -> io::Result<std::convert::Infallible> {
+    let pipe = Pipe::take()?;
+    pipe.say(&format!("ready {VERSION}\n"));
+    let (sender, lines) = mpsc::channel();
+    thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+    let mut tests: HashMap<u64, (Sender<Order>, Arc<Stop>)> = HashMap::new();
+    loop {
+        let Envelope { job, body } = match lines.recv_timeout(ORPHAN_TIMEOUT) {
+            Ok(line) => serde_json::from_str(&line)?,
+            Err(RecvTimeoutError::Disconnected) => exit_now(0),
+            Err(RecvTimeoutError::Timeout) => exit_now(ORPHAN_EXIT_STATUS),
+        };
+        match body {
+            Order::Ping => pipe.reply(job, Reply::Pong),
+            Order::Inventory => spawn(&pipe, job, |_| Reply::Host(Box::new(railcheck_collect::host(&Root::live())))),
+            Order::Traffic(window) => {
+                spawn(&pipe, job, move |_| Reply::Traffic(railcheck_collect::traffic(&Root::live(), window)))
+            }
+            Order::Open(test) => {
+                let ((sender, orders), stop) = (mpsc::channel(), Arc::<Stop>::default());
+                tests.insert(job, (sender, stop.clone()));
+                spawn(&pipe, job, move |pipe| run_test(pipe, job, *test, &orders, &stop));
+            }
+            Order::Stop => tests.get(&job).into_iter().for_each(|(_, stop)| stop.set()),
+            Order::Close => tests.remove(&job).into_iter().for_each(|(_, stop)| stop.set()),
+            Order::Connect(_) | Order::Run => drop(tests.get(&job).map(|(orders, _)| orders.send(body))),
+        }
+    }
+}
+
+/// Runs `work` and sends its last reply. A panic costs only that job.
+fn spawn(pipe: &Pipe, job: u64, work: impl FnOnce(&Pipe) -> Reply + Send + 'static) {
+    let pipe = pipe.clone();
+    thread::spawn(move || match catch_unwind(AssertUnwindSafe(|| work(&pipe))) {
+        Ok(reply) => pipe.reply(job, reply),
+        Err(_) => {
+            pipe.reply(job, Reply::Failed(Failure::new(Cause::Setup, "the agent met a bug in railcheck")));
+            pipe.reply(job, Reply::Closed);
+        }
+    });
+}
+
+/// Ends when the job is closed, which disconnects `orders`. By then the side's ports and queues are gone.
+fn run_test(pipe: &Pipe, job: u64, test: Test, orders: &Receiver<Order>, stop: &Stop) -> Reply {
+    let mut side: Box<dyn Side> = match railcheck_bench::open(test) {
+        Ok(side) => side,
+        Err(failure) => {
+            pipe.reply(job, Reply::Failed(failure));
+            return Reply::Closed;
+        }
+    };
+    pipe.reply(job, Reply::Opened(side.address()));
+    for order in orders {
+        let result = match order {
+            Order::Connect(peer) => side.connect(peer, stop).map(|()| Reply::Connected),
+            _ => side.run(stop).map(Reply::Finished),
+        };
+        pipe.reply(job, result.unwrap_or_else(Reply::Failed));
+    }
+    Reply::Closed
+}

@@ -1,0 +1,28 @@
+#!/bin/sh
+# Finds or installs the agent, and runs it. Arguments: system, file name, size in bytes, folder.
+# It is sent as one line inside single quotes, to a login shell that may be csh or fish. So each statement stands on
+# one line, and there is no single quote, backslash or exclamation mark.
+say() { echo; echo "@railcheck@ $*"; }
+say shell
+[ "$(uname -sm | tr " " -)" = "$1" ] || { say system "$(uname -sm)"; exit; }
+umask 077
+whole() { [ -f "$d/$2" ] && [ "$(wc -c < "$d/$2")" -eq "$3" ]; }
+usable() { whole "$@" || { mkdir -p "$d" 2> /dev/null && [ -w "$d" ]; }; }
+d=${RAILCHECK_HOME:+$RAILCHECK_HOME/agents}
+d=${4:-${d:-${XDG_CACHE_HOME:-$HOME/.cache}/railcheck}}
+# Compute nodes often have no home. Anyone can make a folder in /tmp, so that one has to be our own.
+spare=${TMPDIR:-/tmp}/railcheck-$(id -u)
+owned() { [ -n "$(find "$d" -prune -type d -user "$(id -u)" -perm 700 2> /dev/null)" ]; }
+usable "$@" || { first=$d; d=$spare; [ -z "$4" ] && usable "$@" && owned; } || { say unwritable "$first"; exit; }
+# Many nodes may share the folder. Each writes a file of its own and links it into place, which never replaces
+# a copy that another node is running.
+t=$d/part-$(uname -n)-$$
+# The rest of the stream is read even when the disk is full, so that the reason can be told.
+receive() { say send; head -c "$3" | { cat > "$t"; cat > /dev/null; }; [ "$(wc -c < "$t")" -eq "$3" ] && chmod 700 "$t"; }
+place() { ln "$t" "$d/$2" 2> /dev/null || whole "$@" || mv -f "$t" "$d/$2"; }
+prune() { rm -f "$t"; find "$d" -maxdepth 1 -type f -name "railcheck-agent-*" -atime +30 -exec rm -f {} + 2> /dev/null; }
+whole "$@" || { receive "$@" && place "$@"; prune; }
+whole "$@" || { say unwritable "$d"; exit; }
+[ -x "$d/$2" ] || { say noexec "$d"; exit; }
+"$d/$2" agent
+say exited $?

@@ -1,0 +1,22 @@
+//! Running on many nodes: the agent, its protocol, the launchers that start it, and who is tested with whom.
+
+pub mod agent;
+mod bootstrap;
+mod launcher;
+mod node;
+mod protocol;
+pub mod rails;
+pub mod round;
+pub mod schedule;
+
+pub use bootstrap::AgentImage;
+pub use launcher::{Launcher, Ssh, local_name};
+pub use node::Node;
+
+/// A coordinator holds three pipes for each node, which soon passes the usual soft limit of 1,024 files.
+pub fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    // If it is refused, a launcher that can't be started says so for its node.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}

@@ -1,0 +1,257 @@
+//! The coordinator's line to one agent.
+
+use std::collections::HashMap;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use railcheck_model::{Host, Loss, LossCause, Traffic};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
+use tokio::task::JoinHandle;
+use tokio::time::{MissedTickBehavior, interval, timeout};
+
+use crate::Launcher;
+use crate::bootstrap::{NoGreeting, greet, next_marked};
+use crate::launcher::explain_ssh;
+use crate::protocol::{Envelope, ORPHAN_EXIT_STATUS, Order, PING_INTERVAL, Reply};
+
+/// Pings are counted rather than seconds, so that a coordinator that was itself paused blames nobody.
+const MAX_UNANSWERED_PINGS: u32 = 15;
+const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
+const KEPT_ERROR_BYTES: usize = 4096;
+/// More than any job replies.
+const MAX_REPLIES: usize = 8;
+
+pub struct Node {
+    orders: UnboundedSender<Envelope<Order>>,
+    state: Shared,
+    pump: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct State {
+    last_job: u64,
+    jobs: HashMap<u64, Sender<Reply>>,
+    loss: Option<Loss>,
+    errors: Vec<u8>,
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<State>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends every wait for this node. The first reason stands.
+    fn lose(&self, loss: Loss) -> Loss {
+        let mut state = self.lock();
+        state.jobs.clear();
+        state.loss.get_or_insert(loss).clone()
+    }
+
+    /// The end of standard error, once the process has had a moment to finish it.
+    async fn errors(&self, drain: JoinHandle<()>) -> String {
+        let _ = timeout(Duration::from_secs(1), drain).await;
+        String::from_utf8_lossy(&self.lock().errors).into_owned()
+    }
+}
+
+impl Node {
+    pub async fn start(launcher: &Launcher, name: &str) -> Result<Self, Loss> {
+        let mut command = launcher.command(name);
+        // In a group of its own, Ctrl-C does not reach it, so it can't be taken for a node that died.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
+        let program = command.as_std().get_program().display().to_string();
+        let not_run =
+            |reason: String| Loss::new(LossCause::DidNotStart, format!("{program} could not be run here: {reason}"));
+        let mut child = command.spawn().map_err(|error| not_run(error.to_string()))?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((mut input, output), errors) = pipes.ok_or_else(|| not_run("it has no pipes".to_owned()))?;
+        let (state, mut output) = (Shared::default(), BufReader::new(output));
+        let drain = tokio::spawn(keep_tail(errors, state.clone()));
+        match greet(&mut input, &mut output, launcher.image(), launcher.login_timeout()).await {
+            Ok(()) => {
+                let (orders, queue) = mpsc::unbounded_channel();
+                let pump = tokio::spawn(pump(child, input, output, queue, state.clone(), drain));
+                Ok(Self { orders, state, pump })
+            }
+            Err(NoGreeting::Known(loss)) => Err(loss),
+            Err(NoGreeting::Closed { logged_in: false }) => Err(explain_ssh(&state.errors(drain).await)),
+            Err(NoGreeting::Closed { logged_in: true }) => Err(Loss::new(
+                LossCause::DidNotStart,
+                with_last_line("the agent ended at once", &state.errors(drain).await),
+            )),
+            Err(NoGreeting::TimedOut { logged_in }) => {
+                let login = format!("the login did not finish in {} s", launcher.login_timeout().as_secs());
+                let copy = "the agent's copy or start stalled, as on a hung file system".to_owned();
+                Err(Loss::new(LossCause::DidNotStart, if logged_in { copy } else { login }))
+            }
+        }
+    }
+
+    pub fn loss(&self) -> Option<Loss> {
+        self.state.lock().loss.clone()
+    }
+
+    pub async fn inventory(&self) -> Result<Host, Loss> {
+        match self.query(Order::Inventory).await {
+            Some(Reply::Host(host)) => Ok(*host),
+            _ => Err(self.give_up("its configuration")),
+        }
+    }
+
+    pub async fn traffic(&self, window: Duration) -> Result<Vec<Traffic>, Loss> {
+        match self.query(Order::Traffic(window)).await {
+            Some(Reply::Traffic(traffic)) => Ok(traffic),
+            _ => Err(self.give_up("its counters")),
+        }
+    }
+
+    async fn query(&self, order: Order) -> Option<Reply> {
+        timeout(QUERY_TIMEOUT, self.job(order).reply()).await.ok().flatten()
+    }
+
+    fn give_up(&self, what: &str) -> Loss {
+        self.state
+            .lose(Loss::new(LossCause::Silent, format!("reading {what} did not end in {} s", QUERY_TIMEOUT.as_secs())))
+    }
+
+    pub(crate) fn job(&self, first: Order) -> Job<'_> {
+        let (sender, replies) = mpsc::channel(MAX_REPLIES);
+        let mut state = self.state.lock();
+        state.last_job += 1;
+        let job = Job { node: self, id: state.last_job, replies };
+        if state.loss.is_none() {
+            state.jobs.insert(job.id, sender);
+            job.send(first);
+        }
+        job
+    }
+
+    /// Closes the pipe, which ends the agent, and waits for that.
+    pub async fn stop(self) {
+        drop(self.orders);
+        let _ = self.pump.await;
+    }
+}
+
+pub(crate) struct Job<'a> {
+    pub node: &'a Node,
+    id: u64,
+    replies: Receiver<Reply>,
+}
+
+impl Job<'_> {
+    pub(crate) fn send(&self, body: Order) {
+        // If the node is gone, `reply` says so.
+        let _ = self.node.orders.send(Envelope { job: self.id, body });
+    }
+
+    /// None once the node is lost.
+    pub(crate) async fn reply(&mut self) -> Option<Reply> {
+        self.replies.recv().await
+    }
+}
+
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        self.node.state.lock().jobs.remove(&self.id);
+    }
+}
+
+/// Carries orders and replies until the node is stopped or lost. The child is killed, if need be, as it is dropped.
+async fn pump(
+    mut child: Child,
+    mut input: ChildStdin,
+    mut output: BufReader<ChildStdout>,
+    mut queue: UnboundedReceiver<Envelope<Order>>,
+    state: Shared,
+    drain: JoinHandle<()>,
+) {
+    let unanswered = AtomicU32::new(0);
+    let ending = tokio::select! {
+        ending = write_orders(&mut input, &mut queue, &unanswered) => ending,
+        ending = read_replies(&mut output, &state, &unanswered) => Some(ending),
+    };
+    drop(input);
+    match ending {
+        None => drop(timeout(EXIT_TIMEOUT, child.wait()).await),
+        Some(loss) if loss.cause == LossCause::Ended => {
+            let detail = with_last_line(&loss.detail, &state.errors(drain).await);
+            state.lose(Loss { detail, ..loss });
+        }
+        Some(loss) => drop(state.lose(loss)),
+    }
+}
+
+/// None when the node was stopped on purpose.
+async fn write_orders(
+    input: &mut ChildStdin,
+    queue: &mut UnboundedReceiver<Envelope<Order>>,
+    unanswered: &AtomicU32,
+) -> Option<Loss> {
+    let mut pings = interval(PING_INTERVAL);
+    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let silence = PING_INTERVAL * MAX_UNANSWERED_PINGS;
+    loop {
+        let order = tokio::select! {
+            order = queue.recv() => order?,
+            _ = pings.tick() => match unanswered.fetch_add(1, Ordering::Relaxed) {
+                ..MAX_UNANSWERED_PINGS => Envelope { job: 0, body: Order::Ping },
+                _ => break,
+            },
+        };
+        // A closed pipe is left to the reader, which may yet learn why it closed.
+        if timeout(silence, input.write_all(order.line().as_bytes())).await.is_err() {
+            break;
+        }
+    }
+    Some(Loss::new(LossCause::Silent, format!("no answer from its agent for {} s", silence.as_secs())))
+}
+
+async fn read_replies(output: &mut BufReader<ChildStdout>, state: &Shared, unanswered: &AtomicU32) -> Loss {
+    while let Some(line) = next_marked(output).await {
+        match line.strip_prefix("exited ").map(str::parse::<i32>) {
+            Some(Ok(ORPHAN_EXIT_STATUS)) => {
+                return Loss::new(LossCause::Protocol, "its agent ended while this command was paused");
+            }
+            Some(Ok(status @ 129..)) => {
+                return Loss::new(LossCause::Ended, format!("its agent was ended by signal {}", status - 128));
+            }
+            Some(_) => break,
+            None => {}
+        }
+        let Ok(Envelope { job, body }) = serde_json::from_str(&line) else {
+            return Loss::new(LossCause::Protocol, "its agent sent a line that is not of the protocol");
+        };
+        unanswered.store(0, Ordering::Relaxed);
+        // A reply to a job that is over, or one too many, is dropped.
+        if let Some(replies) = state.lock().jobs.get(&job) {
+            let _ = replies.try_send(body);
+        }
+    }
+    Loss::new(LossCause::Ended, "the connection to its agent closed")
+}
+
+/// Drains standard error all the time, since a full pipe would block the launcher.
+async fn keep_tail(mut errors: ChildStderr, state: Shared) {
+    let mut chunk = [0; 1024];
+    while let Ok(count @ 1..) = errors.read(&mut chunk).await {
+        let kept = &mut state.lock().errors;
+        kept.extend_from_slice(&chunk[..count]);
+        kept.drain(..kept.len().saturating_sub(KEPT_ERROR_BYTES));
+    }
+}
+
+fn with_last_line(text: &str, errors: &str) -> String {
+    match errors.lines().map(str::trim).rfind(|line| !line.is_empty()) {
+        Some(line) => format!("{text}; last message: {line}"),
+        None => text.to_owned(),
+    }
+}

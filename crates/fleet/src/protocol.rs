@@ -1,0 +1,55 @@
+//! What the coordinator and an agent say to each other: one JSON document a line.
+//!
+//! Lines from the node start with a mark, since login scripts share that pipe. The start-up script uses the same mark.
+
+use std::time::Duration;
+
+use railcheck_bench::{Address, Test};
+use railcheck_model::{Failure, Host, Reading, Traffic};
+use serde::{Deserialize, Serialize};
+
+/// An agent is always a copy of its coordinator, so this only catches a wrong file in the cache.
+pub(crate) const VERSION: u32 = 1;
+pub(crate) const MARK: &str = "@railcheck@ ";
+pub(crate) const MAX_LINE_BYTES: u64 = 16 << 20;
+pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(1);
+/// An agent that hears nothing for this long ends, since a coordinator's machine can vanish without closing a pipe.
+pub(crate) const ORPHAN_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const ORPHAN_EXIT_STATUS: i32 = 75;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Envelope<T> {
+    pub job: u64,
+    pub body: T,
+}
+
+/// A test's job is Open, Connect, Run, perhaps Stop, and Close; it may be closed at any step.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    Ping,
+    Inventory,
+    Traffic(Duration),
+    Open(Box<Test>),
+    Connect(Address),
+    Run,
+    Stop,
+    Close,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Pong,
+    Host(Box<Host>),
+    Traffic(Vec<Traffic>),
+    Opened(Address),
+    Connected,
+    Finished(Reading),
+    Failed(Failure),
+    Closed,
+}
+
+impl<T: Serialize> Envelope<T> {
+    pub(crate) fn line(&self) -> String {
+        serde_json::to_string(self).expect("messages hold no map with keys that JSON lacks") + "\n"
+    }
+}

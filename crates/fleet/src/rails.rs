@@ -1,0 +1,289 @@
+//! Sorting adapters into rails: by the network that they are on and their place in the node, never by name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use railcheck_model::{
+    Endpoint, Host, Interface, LinkLayer, Port, PortState, Protocol, Rail, Skipped, Subnet, TestOptions,
+};
+
+#[derive(Debug, Default)]
+pub struct Rails {
+    pub rails: Vec<Rail>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Clone)]
+struct Member<'a> {
+    host: &'a Host,
+    port: &'a Port,
+    network: String,
+}
+
+impl Member<'_> {
+    fn endpoint(&self) -> Endpoint {
+        let node = self.host.node.clone().unwrap_or_default();
+        Endpoint { node, device: Some(self.port.device.clone()), port: Some(self.port.number) }
+    }
+
+    /// Like nodes have their cards at the same PCI addresses, whatever names the driver gave them.
+    fn place(&self) -> (Option<&str>, u8) {
+        (self.port.pci_address.as_deref(), self.port.number)
+    }
+}
+
+impl Rails {
+    /// With `loopback`, each port is a rail of its own.
+    pub fn rdma(hosts: &[&Host], options: &TestOptions, loopback: bool) -> Self {
+        let mut found = Self::default();
+        let members: Vec<Member> = hosts.iter().flat_map(|host| found.usable_ports(host, options)).collect();
+        let mut groups: Vec<Vec<Member>> = match loopback {
+            true => members.into_iter().map(|member| vec![member]).collect(),
+            false => found.pair_up(members),
+        };
+        if !loopback && options.devices.is_empty() {
+            found.keep_compute_network(&mut groups);
+        }
+        for group in groups {
+            let members: Vec<Endpoint> = group.iter().map(Member::endpoint).collect();
+            let guessed = group.iter().any(|member| member.network != group[0].network);
+            let name = group[0].port.device.clone();
+            found.rails.push(Rail { protocol: Protocol::Rdma, name, members, guessed, fallback: false });
+        }
+        found
+    }
+
+    fn skip(&mut self, host: &Host, device: &str, why: &str) {
+        self.skipped.push(Skipped::new(format!("tests on {device}"), why).on(host.node.as_deref()));
+    }
+
+    fn usable_ports<'a>(&mut self, host: &'a Host, options: &TestOptions) -> Vec<Member<'a>> {
+        for missing in options.devices.iter().filter(|name| !host.ports.iter().any(|port| port.device == **name)) {
+            self.skip(host, missing, "the node has no such RDMA device");
+        }
+        let asked = |port: &&Port| {
+            (options.devices.is_empty() || options.devices.contains(&port.device))
+                && options.device_port.is_none_or(|number| number == port.number)
+        };
+        let mut members = Vec::new();
+        for port in host.ports.iter().filter(asked) {
+            match (port.state, network(host, port, options)) {
+                (Some(PortState::Active), Some(network)) => members.push(Member { host, port, network }),
+                (Some(PortState::Active), None) => {
+                    self.skip(host, &port.device, "it has no IP address, and so no routable GID")
+                }
+                _ => self.skip(host, &port.device, "the port is not active"),
+            }
+        }
+        members.sort_by(|a, b| a.place().cmp(&b.place()));
+        members
+    }
+
+    /// A routed RoCE fabric gives each node subnets of its own, so RoCE ports that are alone on theirs are paired too.
+    fn pair_up<'a>(&mut self, members: Vec<Member<'a>>) -> Vec<Vec<Member<'a>>> {
+        let mut networks: BTreeMap<String, Vec<Member>> = BTreeMap::new();
+        members.into_iter().for_each(|member| networks.entry(member.network.clone()).or_default().push(member));
+        let (mut rails, alone): (Vec<Vec<Member>>, _) =
+            networks.into_values().flat_map(by_place).partition(|rail| rail.len() > 1);
+        let (mut routed, mut left): (Vec<Member>, Vec<Member>) = (Vec::new(), Vec::new());
+        for member in alone.into_iter().flatten() {
+            let fits = |rail: &&mut Vec<Member>| {
+                rail[0].port.layer == member.port.layer
+                    && rail[0].place() == member.place()
+                    && rail.iter().all(|other| other.host.node != member.host.node)
+            };
+            match (rails.iter_mut().find(fits), member.port.layer) {
+                (Some(rail), _) => rail.push(member),
+                (None, Some(LinkLayer::Ethernet)) => routed.push(member),
+                (None, _) => left.push(member),
+            }
+        }
+        routed.sort_by(|a, b| (&a.host.node, a.place()).cmp(&(&b.host.node, b.place())));
+        for rail in by_place(routed) {
+            if rail.len() > 1 { rails.push(rail) } else { left.extend(rail) }
+        }
+        for member in left {
+            self.skip(member.host, &member.port.device, "no other node has a port on its network");
+        }
+        rails.sort_by(|a, b| a[0].place().cmp(&b[0].place()));
+        rails
+    }
+
+    /// Of the kinds of rail, the one that carries the most is the compute network.
+    fn keep_compute_network(&mut self, rails: &mut Vec<Vec<Member>>) {
+        let kind = |rail: &[Member]| {
+            let fastest =
+                rail.iter().filter_map(|member| member.port.wire_rate()).map(|rate| rate.label().0 as u64).max();
+            (rail[0].port.layer, fastest.unwrap_or(1))
+        };
+        let mut totals: BTreeMap<(Option<LinkLayer>, u64), u64> = BTreeMap::new();
+        rails.iter().for_each(|rail| *totals.entry(kind(rail)).or_default() += kind(rail).1 * rail.len() as u64);
+        let best = totals.values().copied().max();
+        let (kept, others): (Vec<Vec<Member>>, _) = rails.drain(..).partition(|rail| Some(totals[&kind(rail)]) == best);
+        let covered: BTreeSet<&Option<String>> = kept.iter().flatten().map(|member| &member.host.node).collect();
+        // In a mixed cluster, the slower network is the only one that some nodes have.
+        let (needed, spare): (Vec<Vec<Member>>, _) =
+            others.into_iter().partition(|rail| rail.iter().any(|member| !covered.contains(&member.host.node)));
+        for member in spare.iter().flatten() {
+            self.skip(
+                member.host,
+                &member.port.device,
+                "it looks like a storage or management port; name it with --device",
+            );
+        }
+        rails.extend(kept.iter().cloned().chain(needed));
+    }
+
+    /// One rail for each interface that was named, or else one of the interfaces that the logins came in on.
+    pub fn tcp(hosts: &[&Host], options: &TestOptions) -> Self {
+        let mut found = Self::default();
+        let named = options.interfaces.iter().map(|name| Some(name.as_str()));
+        for wanted in named.chain(options.interfaces.is_empty().then_some(None)) {
+            let (mut members, mut networks) = (Vec::new(), BTreeSet::new());
+            for host in hosts {
+                let Some((interface, subnet)) = tcp_address(host, wanted) else {
+                    found.skip(
+                        host,
+                        wanted.unwrap_or("TCP"),
+                        "the node has no such interface that is up and has an address",
+                    );
+                    continue;
+                };
+                let node = host.node.clone().unwrap_or_default();
+                members.push(Endpoint { node, device: Some(interface.name.clone()), port: None });
+                networks.insert(subnet.network());
+            }
+            if members.len() > 1 {
+                let name = members[0].device.clone().unwrap_or_default();
+                found.rails.push(Rail {
+                    protocol: Protocol::Tcp,
+                    name,
+                    members,
+                    guessed: networks.len() > 1,
+                    fallback: false,
+                });
+            }
+        }
+        found
+    }
+}
+
+/// Ports with equal text can reach each other. Separate InfiniBand fabrics mostly share the default prefix, but
+/// seldom their manager's LID.
+fn network(host: &Host, port: &Port, options: &TestOptions) -> Option<String> {
+    if port.layer != Some(LinkLayer::Ethernet) {
+        let prefix = port.best_gid().map(|gid| gid.address.to_bits() >> 64);
+        let partition =
+            port.partitions.first().filter(|_| options.partition_key.is_none()).map(|partition| partition.id());
+        return Some(format!("{prefix:x?} {partition:x?} {:?}", port.manager_lid));
+    }
+    let routable = port.best_gid().filter(|gid| !gid.is_link_local());
+    let chosen = options.gid_index.and_then(|index| port.gid(index)).filter(|gid| !gid.is_link_local());
+    match chosen.or(routable) {
+        Some(gid) => Some(host.interface_with(gid.ip()).map_or(gid.ip().to_string(), |(_, subnet)| subnet.network())),
+        None => options.gid_index.map(|_| "link-local".to_owned()),
+    }
+}
+
+/// Splits one network's ports, which come node by node, into rails. The node with the most ports sets the pattern;
+/// a node whose PCI addresses are not all in it is matched by order.
+fn by_place(members: Vec<Member>) -> Vec<Vec<Member>> {
+    let nodes: Vec<&[Member]> = members.chunk_by(|a, b| a.host.node == b.host.node).collect();
+    let pattern = nodes.iter().rev().max_by_key(|ports| ports.len()).copied().unwrap_or_default();
+    let mut rails = vec![Vec::new(); pattern.len()];
+    for ports in nodes {
+        let position = |member: &Member| {
+            pattern.iter().position(|known| known.place().0.is_some() && known.place() == member.place())
+        };
+        let places: Option<Vec<usize>> = ports.iter().map(position).collect();
+        for (member, rail) in ports.iter().zip(places.unwrap_or_else(|| (0..ports.len()).collect())) {
+            rails[rail].push(member.clone());
+        }
+    }
+    rails
+}
+
+/// The named interface; or the one that the login came in on, or the one with the default route.
+pub fn tcp_address<'a>(host: &'a Host, name: Option<&str>) -> Option<(&'a Interface, &'a Subnet)> {
+    let with_address = |interface: &'a Interface| Some((interface, interface.best_address().filter(|_| interface.up)?));
+    let login =
+        host.login_address.filter(|address| !address.is_loopback()).and_then(|address| host.interface_with(address));
+    match name {
+        Some(name) => {
+            login.filter(|(interface, _)| interface.name == name).or_else(|| with_address(host.interface(name)?))
+        }
+        None => login.or_else(|| {
+            let others = host.interfaces.iter().filter(|interface| interface.name != "lo").filter_map(with_address);
+            others.min_by_key(|(interface, _)| !interface.default_route)
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use railcheck_model::Gid;
+
+    use super::*;
+
+    fn infiniband(device: &str, bus: u8, rate: &str) -> Port {
+        Port {
+            device: device.into(),
+            number: 1,
+            state: Some(PortState::Active),
+            layer: Some(LinkLayer::InfiniBand),
+            rate: rate.parse().ok(),
+            pci_address: Some(format!("0000:{bus:02x}:00.0")),
+            ..Port::default()
+        }
+    }
+
+    /// Each port is its device, its bus, and its RoCE address in a /24.
+    fn roce(node: &str, ports: &[(&str, u8, &str)]) -> Host {
+        let mut host = Host { node: Some(node.into()), ..Host::default() };
+        for (device, bus, ip) in ports {
+            let gid = Gid {
+                index: 3,
+                address: format!("::ffff:{ip}").parse().unwrap(),
+                roce_version: Some(2),
+                interface: None,
+            };
+            host.interfaces
+                .push(Interface { addresses: vec![Subnet { address: gid.ip(), prefix: 24 }], ..Interface::default() });
+            host.ports.push(Port {
+                layer: Some(LinkLayer::Ethernet),
+                gids: vec![gid],
+                ..infiniband(device, *bus, "100G")
+            });
+        }
+        host
+    }
+
+    fn outline(hosts: &[Host]) -> Vec<String> {
+        let rails = Rails::rdma(&hosts.iter().collect::<Vec<_>>(), &TestOptions::default(), false).rails;
+        let names = |rail: &Rail| rail.members.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+        rails.iter().map(|rail| names(rail) + if rail.guessed { "?" } else { "" }).collect()
+    }
+
+    #[test]
+    fn roce_ports_are_paired_by_subnet_whatever_their_names() {
+        let a = roce("a", &[("x", 1, "10.1.0.1"), ("y", 2, "10.2.0.1")]);
+        let b = roce("b", &[("x", 1, "10.2.0.2"), ("y", 2, "10.1.0.2")]);
+        assert_eq!(outline(&[a, b]), ["a:x b:y", "a:y b:x"]);
+    }
+
+    #[test]
+    fn routed_roce_is_paired_by_place_and_marked_as_a_guess() {
+        let a = roce("a", &[("x", 1, "10.1.1.1"), ("y", 2, "10.2.1.1")]);
+        let b = roce("b", &[("x", 1, "10.1.2.1"), ("y", 2, "10.2.2.1")]);
+        assert_eq!(outline(&[a, b]), ["a:x b:x?", "a:y b:y?"]);
+    }
+
+    #[test]
+    fn a_dead_port_shifts_no_rail_and_storage_ports_are_left_out() {
+        let ports = vec![infiniband("x", 1, "NDR"), infiniband("s", 2, "HDR"), infiniband("y", 3, "NDR")];
+        let mut hosts =
+            ["a", "b", "c"].map(|node| Host { node: Some(node.into()), ports: ports.clone(), ..Host::default() });
+        hosts[0].ports[0].state = Some(PortState::Down);
+        hosts[2].ports[2].rate = "HDR".parse().ok();
+        assert_eq!(outline(&hosts), ["b:x c:x", "a:y b:y c:y"]);
+    }
+}

@@ -1,0 +1,117 @@
+//! Everything that a run learnt, before any judging.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BitRate, Endpoint, Hardware, Host, Measurement, Note, Port, Rail, Rung, Seconds, Skipped, named_enum};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    /// What the user said of the hardware.
+    pub stated: Hardware,
+    /// The rungs that were asked for.
+    pub rungs: Vec<Rung>,
+    pub hosts: Vec<Host>,
+    pub lost: Vec<LostNode>,
+    pub busy: Vec<BusyNode>,
+    pub rails: Vec<Rail>,
+    /// The GID index that the user chose for every port.
+    pub gid_index: Option<u8>,
+    pub measurements: Vec<Measurement>,
+    /// The rung that was under way when the run was stopped.
+    pub interrupted: Option<Rung>,
+    pub notes: Vec<Note>,
+    pub skipped: Vec<Skipped>,
+}
+
+impl Evidence {
+    pub fn host(&self, node: &str) -> Option<&Host> {
+        self.hosts.iter().find(|host| host.node.as_deref() == Some(node))
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = (&Host, &Port)> {
+        self.hosts.iter().flat_map(|host| host.ports.iter().map(move |port| (host, port)))
+    }
+
+    pub fn port(&self, endpoint: &Endpoint) -> Option<&Port> {
+        self.host(&endpoint.node)?.port(endpoint.device.as_deref()?, endpoint.port?)
+    }
+
+    /// What the user said of this rail's hardware.
+    pub fn stated_for(&self, rail: &Rail) -> Hardware {
+        if rail.fallback { Hardware::default() } else { self.stated.clone() }
+    }
+
+    pub fn measured(&self, rung: Rung) -> impl Iterator<Item = &Measurement> {
+        self.measurements.iter().filter(move |measurement| measurement.rung == rung)
+    }
+}
+
+/// Where a fact was read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub file: String,
+    /// The first and the last line, counted from 1.
+    pub lines: Option<[usize; 2]>,
+}
+
+impl Origin {
+    pub fn file(file: impl Into<String>) -> Self {
+        Self { file: file.into(), lines: None }
+    }
+}
+
+/// A node whose agent never started, or stopped answering.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LostNode {
+    pub node: String,
+    pub loss: Loss,
+    /// The rung that was under way.
+    pub rung: Rung,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Loss {
+    pub cause: LossCause,
+    pub detail: String,
+}
+
+impl Loss {
+    pub fn new(cause: LossCause, detail: impl Into<String>) -> Self {
+        Self { cause, detail: detail.into() }
+    }
+}
+
+named_enum! {
+    LossCause {
+        UnknownName = "unknown-name",
+        NoAnswer = "no-answer",
+        ConnectionRefused = "connection-refused",
+        KeyRefused = "key-refused",
+        HostKey = "host-key",
+        OtherArchitecture = "other-architecture",
+        FolderNotWritable = "folder-not-writable",
+        FolderNoExec = "folder-no-exec",
+        /// The launcher or the agent ended before the agent's first word.
+        DidNotStart = "did-not-start",
+        Ended = "ended",
+        Silent = "silent",
+        Protocol = "protocol",
+    }
+}
+
+/// A node that was carrying traffic before any test began.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BusyNode {
+    pub node: String,
+    pub traffic: Traffic,
+    pub limit: BitRate,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub device: String,
+    /// The greater of the two directions.
+    pub rate: BitRate,
+    pub window: Seconds,
+}

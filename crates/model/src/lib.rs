@@ -1,0 +1,81 @@
+//! The types that every other crate shares. Nothing here does I/O.
+//!
+//! Requests, evidence and reports are stored as JSON, so a field may be added (with a default) but never renamed.
+
+mod evidence;
+mod host;
+pub mod hostlist;
+mod link;
+mod measurement;
+mod pcie;
+mod port;
+mod report;
+mod request;
+pub mod stats;
+mod units;
+
+pub use evidence::*;
+pub use host::*;
+pub use link::*;
+pub use measurement::*;
+pub use pcie::*;
+pub use port::*;
+pub use report::*;
+pub use request::*;
+pub use units::*;
+
+/// A value that a user typed and that could not be understood.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("'{text}' is not {wanted}")]
+pub struct ValueError {
+    text: String,
+    wanted: &'static str,
+}
+
+impl ValueError {
+    pub fn new(text: &str, wanted: &'static str) -> Self {
+        Self { text: text.to_owned(), wanted }
+    }
+}
+
+/// Declares an enum whose variants have one spelling for JSON, flags and text.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $text)] $variant),+
+        }
+
+        impl $name {
+            pub const NAMES: &[&str] = &[$($text),+];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text),+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::ValueError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                $(if text.eq_ignore_ascii_case($text) { return Ok(Self::$variant); })+
+                Err($crate::ValueError::new(text, concat!("one of:" $(, " ", $text)+)))
+            }
+        }
+    };
+}
+pub(crate) use named_enum;
+
+/// "1 node", "2 nodes".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,212 @@
+//! What railcheck's own tests measured, or why they could not.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BitRate, Bytes, Seconds, named_enum};
+
+named_enum! {
+    Protocol { Rdma = "rdma", Tcp = "tcp" }
+}
+
+impl Protocol {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Rdma => "RDMA",
+            Self::Tcp => "TCP",
+        }
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    Operation { #[default] Write = "write", Read = "read", Send = "send" }
+}
+
+named_enum! {
+    /// The steps of the ladder, from the bottom.
+    Rung { Configuration = "configuration", Reach = "reach", Latency = "latency", Bandwidth = "bandwidth" }
+}
+
+/// One adapter of one node: an RDMA device and port, or an IP interface.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub node: String,
+    pub device: Option<String>,
+    pub port: Option<u8>,
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.node)?;
+        if let Some(device) = &self.device {
+            write!(f, ":{device}")?;
+        }
+        match self.port {
+            Some(port @ 2..) => write!(f, "/{port}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Adapters, one a node, that are tested against each other.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rail {
+    pub protocol: Protocol,
+    pub name: String,
+    pub members: Vec<Endpoint>,
+    /// The members are in different IP subnets, so it is only a guess that they can reach each other.
+    pub guessed: bool,
+    /// TCP that stands in for RDMA on a cluster that has some. The stated hardware is not this rail's.
+    pub fallback: bool,
+}
+
+/// One test of one path. Data flows from `from` to `to`; for RDMA read, `to` is the end that asks for it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub rung: Rung,
+    pub protocol: Protocol,
+    pub operation: Option<Operation>,
+    pub from: Endpoint,
+    pub to: Endpoint,
+    /// Counted from 1 within the rung.
+    pub round: u32,
+    pub size: Bytes,
+    /// Queue pairs or streams.
+    pub parallel: u32,
+    pub outcome: Outcome,
+}
+
+impl Measurement {
+    pub fn reading(&self) -> Option<&Reading> {
+        match &self.outcome {
+            Outcome::Measured(reading) => Some(reading),
+            Outcome::Failed(_) => None,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.outcome {
+            Outcome::Measured(_) => None,
+            Outcome::Failed(failure) => Some(failure),
+        }
+    }
+
+    /// The end that a failure arose on, and the other end.
+    pub fn failing_ends(&self) -> (&Endpoint, &Endpoint) {
+        match self.failure().map(|failure| failure.end) {
+            Some(End::To) => (&self.to, &self.from),
+            _ => (&self.from, &self.to),
+        }
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.from.node == self.to.node
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Measured(Reading),
+    Failed(Failure),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reading {
+    /// Payload that arrived.
+    pub rate: Option<BitRate>,
+    pub latency: Option<Latency>,
+    /// The MTU that the two ends agreed on: the RDMA MTU, or for TCP the IP one.
+    pub mtu: Option<u32>,
+    /// The largest IP packet that crossed.
+    pub path_mtu: Option<u32>,
+    pub retransmits: Option<u64>,
+    /// The share of the time that the busiest thread ran or waited for a core, rather than for the network.
+    pub cpu_share: Option<f64>,
+    /// Bytes that were compared with what was sent.
+    pub verified: Option<Bytes>,
+}
+
+impl Reading {
+    /// Joins what the two ends of a test saw.
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            rate: self.rate.or(other.rate),
+            latency: self.latency.or(other.latency),
+            mtu: self.mtu.or(other.mtu),
+            path_mtu: self.path_mtu.or(other.path_mtu),
+            retransmits: self.retransmits.or(other.retransmits),
+            cpu_share: self.cpu_share.into_iter().chain(other.cpu_share).reduce(f64::max),
+            verified: self.verified.or(other.verified),
+        }
+    }
+}
+
+/// One way, which is half a round trip; but the whole round trip for RDMA read.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub median: Seconds,
+    pub p99: Seconds,
+    pub max: Seconds,
+    pub samples: u64,
+}
+
+named_enum! {
+    #[derive(Default)]
+    End { #[default] From = "from", To = "to" }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: Cause,
+    pub end: End,
+    pub detail: String,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+        Self { cause, end: End::default(), detail: detail.into() }
+    }
+
+    pub fn at(self, end: End) -> Self {
+        Self { end, ..self }
+    }
+}
+
+named_enum! {
+    Cause {
+        /// libibverbs is missing, or does not list or open the device.
+        VerbsUnusable = "verbs-unusable",
+        NoReliableConnection = "no-reliable-connection",
+        PortDown = "port-down",
+        GidWrong = "gid-wrong",
+        PartitionMissing = "partition-missing",
+        MemoryNotLocked = "memory-not-locked",
+        /// The test could not be set up, for a reason that says nothing about the network.
+        Setup = "setup",
+        NoAnswer = "no-answer",
+        RetryExceeded = "retry-exceeded",
+        LargePacketsLost = "large-packets-lost",
+        Protection = "protection",
+        DeviceError = "device-error",
+        Corrupt = "corrupt",
+        /// An agent stopped answering; `Evidence::lost` has the reason.
+        NodeLost = "node-lost",
+    }
+}
+
+impl Cause {
+    /// Whether the end that reported it would fail alike with any partner.
+    pub fn is_local(self) -> bool {
+        use Cause::*;
+        matches!(self, VerbsUnusable | NoReliableConnection | PortDown | GidWrong | PartitionMissing | MemoryNotLocked)
+    }
+
+    /// Whether it shows that the path does not carry traffic.
+    pub fn is_unreachable(self) -> bool {
+        matches!(self, Self::NoAnswer | Self::RetryExceeded)
+    }
+}

@@ -1,0 +1,131 @@
+//! RDMA ports and their addresses.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{LinkLayer, LinkRate, Origin, named_enum};
+
+named_enum! {
+    PortState { Down = "down", Init = "init", Armed = "armed", Active = "active" }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Port {
+    pub device: String,
+    pub number: u8,
+    pub state: Option<PortState>,
+    /// As the driver words it: LinkUp, Polling, Disabled.
+    pub physical_state: Option<String>,
+    pub layer: Option<LinkLayer>,
+    pub rate: Option<LinkRate>,
+    /// The RDMA MTU in bytes: 256 to 4096.
+    pub mtu: Option<u32>,
+    pub lid: Option<u16>,
+    pub manager_lid: Option<u16>,
+    pub gids: Vec<Gid>,
+    pub partitions: Vec<Partition>,
+    pub model: Option<String>,
+    pub board_id: Option<String>,
+    pub firmware: Option<String>,
+    pub pci_address: Option<String>,
+    /// The IP interface that the port runs on or carries.
+    pub interface: Option<String>,
+    /// Soft-RoCE or soft iWARP: the kernel does the work, and the reported rate means nothing.
+    pub software: bool,
+    pub origin: Option<Origin>,
+}
+
+impl Port {
+    pub fn is_active(&self) -> bool {
+        self.state == Some(PortState::Active)
+    }
+
+    /// The rate, where it says something about a wire. A port that is down reports a placeholder.
+    pub fn wire_rate(&self) -> Option<LinkRate> {
+        self.rate.filter(|_| !self.software && self.state != Some(PortState::Down))
+    }
+
+    /// Whether the two are the same kind of card on the same kind of network.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.layer == other.layer && self.model == other.model && self.board_id == other.board_id
+    }
+
+    pub fn gid(&self, index: u8) -> Option<&Gid> {
+        self.gids.iter().find(|gid| gid.index == index)
+    }
+
+    /// The GID to use unless told otherwise. On Ethernet only RoCE v2 with a real address crosses a router; the
+    /// index differs between nodes and drivers, so it is chosen for each port.
+    pub fn best_gid(&self) -> Option<&Gid> {
+        self.gids.iter().min_by_key(|gid| {
+            let preference = (gid.is_link_local(), gid.roce_version != Some(2), !gid.ip().is_ipv4());
+            ((self.layer == Some(LinkLayer::Ethernet)).then_some(preference), gid.index)
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Gid {
+    pub index: u8,
+    pub address: Ipv6Addr,
+    pub roce_version: Option<u8>,
+    pub interface: Option<String>,
+}
+
+impl Gid {
+    /// On RoCE a GID is an IP address.
+    pub fn ip(&self) -> IpAddr {
+        self.address.to_canonical()
+    }
+
+    pub fn is_link_local(&self) -> bool {
+        match self.ip() {
+            IpAddr::V4(address) => address.is_link_local(),
+            IpAddr::V6(address) => address.is_unicast_link_local(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partition {
+    pub index: u16,
+    pub key: u16,
+}
+
+impl Partition {
+    /// The top bit of a key marks full membership, and is no part of the partition's identity.
+    pub const FULL_MEMBER: u16 = 0x8000;
+
+    pub fn id(self) -> u16 {
+        self.key & !Self::FULL_MEMBER
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_routable_roce_v2_gid_is_chosen() {
+        let gid = |index, address: &str, version| Gid {
+            index,
+            address: address.parse().unwrap(),
+            roce_version: Some(version),
+            interface: None,
+        };
+        let gids = vec![
+            gid(0, "fe80::1", 1),
+            gid(1, "fe80::1", 2),
+            gid(2, "::ffff:169.254.0.1", 2),
+            gid(3, "fd00::1", 2),
+            gid(4, "::ffff:10.0.0.1", 1),
+            gid(5, "::ffff:10.0.0.1", 2),
+        ];
+        let roce = Port { layer: Some(LinkLayer::Ethernet), gids, ..Port::default() };
+        assert_eq!(roce.best_gid().unwrap().index, 5);
+        let infiniband = Port { layer: Some(LinkLayer::InfiniBand), ..roce };
+        assert_eq!(infiniband.best_gid().unwrap().index, 0);
+    }
+}

@@ -1,0 +1,188 @@
+//! The report that every judging command prints. Its JSON is a public contract: see docs/json.md.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{BitRate, Bytes, Endpoint, Grading, Origin, Protocol, Rung, Seconds, named_enum};
+
+pub const REPORT_SCHEMA: u32 = 1;
+
+named_enum! {
+    /// Ordered so that the overall verdict is the greatest.
+    Verdict { Good = "good", Fair = "fair", Unknown = "unknown", Bad = "bad" }
+}
+
+impl Grading {
+    pub fn verdict(self, share: f64) -> Verdict {
+        if share >= self.good {
+            Verdict::Good
+        } else if share >= self.fair {
+            Verdict::Fair
+        } else {
+            Verdict::Bad
+        }
+    }
+}
+
+named_enum! {
+    Certainty { Shown = "shown", Suspected = "suspected" }
+}
+
+named_enum! {
+    Direction { Send = "send", Receive = "receive", Both = "both" }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub schema: u32,
+    pub id: String,
+    pub command: String,
+    pub target: String,
+    pub started: Timestamp,
+    pub elapsed: Seconds,
+    /// The run was stopped, and the report covers only what it had by then.
+    pub interrupted: bool,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+}
+
+/// The part of a report that follows from the evidence alone.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub summary: String,
+    pub first_broken_rung: Option<Rung>,
+    pub rungs: Vec<RungResult>,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<Note>,
+    pub series: Vec<Series>,
+    pub read: Vec<Recognised>,
+    /// Of the highest rung that measured anything.
+    pub rounds: u32,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RungResult {
+    pub rung: Rung,
+    /// None if the rung did not run.
+    pub verdict: Option<Verdict>,
+    pub summary: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub rule: String,
+    pub verdict: Verdict,
+    pub certainty: Certainty,
+    pub subject: Subject,
+    pub observed: String,
+    pub expected: String,
+    pub why: String,
+    pub next: String,
+    pub rung: Option<Rung>,
+    pub origin: Option<Origin>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Subject {
+    pub node: Option<String>,
+    pub device: Option<String>,
+    pub port: Option<u8>,
+    pub peer: Option<String>,
+    pub direction: Option<Direction>,
+}
+
+impl Subject {
+    pub fn node(node: &str) -> Self {
+        Self { node: Some(node.to_owned()), ..Self::default() }
+    }
+
+    pub fn pair(from: &Endpoint, to: &Endpoint) -> Self {
+        Self { peer: Some(to.node.clone()), ..from.into() }
+    }
+}
+
+impl From<&Endpoint> for Subject {
+    fn from(endpoint: &Endpoint) -> Self {
+        Self { device: endpoint.device.clone(), port: endpoint.port, ..Self::node(&endpoint.node) }
+    }
+}
+
+/// An assumption, a harmless sign, or what passed and by what sum.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub rule: String,
+    pub text: String,
+}
+
+impl Note {
+    pub fn new(rule: &str, text: impl Into<String>) -> Self {
+        Self { rule: rule.to_owned(), text: text.into() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub what: String,
+    pub why: String,
+    /// The node that it applies to, if not to the whole run.
+    pub node: Option<String>,
+}
+
+impl Skipped {
+    pub fn new(what: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { what: what.into(), why: why.into(), node: None }
+    }
+
+    pub fn on(self, node: Option<&str>) -> Self {
+        Self { node: node.map(str::to_owned), ..self }
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    Memory { #[default] Host = "host", Gpu = "gpu" }
+}
+
+/// One table that was read, or one path and test that was measured.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Series {
+    pub tool: String,
+    pub test: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub protocol: Option<Protocol>,
+    pub from_device: Option<String>,
+    pub to_device: Option<String>,
+    pub memory: Memory,
+    pub bidirectional: bool,
+    pub points: Vec<Point>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Point {
+    pub bytes: Option<Bytes>,
+    pub bits_per_s: Option<BitRate>,
+    pub seconds: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p99_seconds: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_seconds: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retransmits: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verified_bytes: Option<Bytes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round: Option<u32>,
+}
+
+/// A part of the input that `explain` understood.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recognised {
+    pub tool: String,
+    pub file: String,
+    pub lines: [usize; 2],
+}

@@ -1,0 +1,104 @@
+//! What a user asked for: all that is needed to run it again.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, LinkRate, Operation, PcieLink, Protocol, Rung, Seconds};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Request {
+    Cluster(ClusterRequest),
+}
+
+impl Request {
+    /// The command's name, as history lists it.
+    pub fn command(&self) -> String {
+        match self {
+            Self::Cluster(cluster) => match cluster.only {
+                None => "diagnose".to_owned(),
+                Some(Rung::Configuration) => "check".to_owned(),
+                Some(rung) => format!("test {rung}"),
+            },
+        }
+    }
+
+    /// What it ran on, as history lists it.
+    pub fn target(&self) -> String {
+        match self {
+            Self::Cluster(ClusterRequest { root: Some(root), .. }) => root.display().to_string(),
+            Self::Cluster(cluster) if cluster.nodes.is_empty() => "this machine".to_owned(),
+            Self::Cluster(cluster) => crate::hostlist::fold(&cluster.nodes),
+        }
+    }
+}
+
+/// `diagnose`, or one rung of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterRequest {
+    pub only: Option<Rung>,
+    /// None means this machine.
+    pub nodes: Vec<String>,
+    /// Read /sys and /proc under this folder instead of the live ones.
+    pub root: Option<PathBuf>,
+    pub agent_dir: Option<String>,
+    pub connect_timeout: Option<Seconds>,
+    pub hardware: Hardware,
+    pub test: TestOptions,
+}
+
+impl ClusterRequest {
+    pub fn rungs(&self) -> Vec<Rung> {
+        self.only.map_or(vec![Rung::Configuration, Rung::Reach, Rung::Latency, Rung::Bandwidth], |rung| vec![rung])
+    }
+}
+
+/// The hardware as a user states it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hardware {
+    pub link: Option<LinkRate>,
+    pub pcie: Option<PcieLink>,
+    /// Adapters a node.
+    pub nics: Option<u32>,
+    pub ranks: Option<u32>,
+    pub node_count: Option<u32>,
+}
+
+/// What is absent is chosen by railcheck.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestOptions {
+    pub protocol: Option<Protocol>,
+    pub operation: Operation,
+    pub duration: Option<Seconds>,
+    pub size: Option<Bytes>,
+    /// Queue pairs or streams.
+    pub parallel: Option<u32>,
+    pub first_port: Option<u16>,
+    pub interfaces: Vec<String>,
+    pub devices: Vec<String>,
+    pub device_port: Option<u8>,
+    pub gid_index: Option<u8>,
+    pub partition_key: Option<u16>,
+    pub service_level: Option<u8>,
+    pub traffic_class: Option<u8>,
+    /// Test busy nodes too.
+    pub force: bool,
+}
+
+/// The shares of an expected figure from which a result is good, and fair.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grading {
+    pub good: f64,
+    pub fair: f64,
+}
+
+impl Default for Grading {
+    fn default() -> Self {
+        Self { good: 0.9, fair: 0.65 }
+    }
+}

@@ -1,0 +1,24 @@
+//! Socket options that no safe crate offers.
+
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::AsRawFd;
+
+/// The segments that this connection has sent again, over its whole life.
+pub fn retransmits(stream: &TcpStream) -> io::Result<u32> {
+    // SAFETY: tcp_info holds only integers, for which zero is valid.
+    let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
+    let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes to `info`.
+    let status = unsafe {
+        libc::getsockopt(stream.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut length)
+    };
+    if status == 0 { Ok(info.tcpi_total_retrans) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Drops up to `most` received bytes without copying them, and returns their count: 0 at the end of the stream.
+pub fn discard(stream: &TcpStream, most: usize) -> io::Result<usize> {
+    // SAFETY: with MSG_TRUNC, TCP never writes to the buffer (tcp(7)); a kernel that tried would get EFAULT.
+    let count = unsafe { libc::recv(stream.as_raw_fd(), std::ptr::null_mut(), most, libc::MSG_TRUNC) };
+    usize::try_from(count).map_err(|_| io::Error::last_os_error())
+}

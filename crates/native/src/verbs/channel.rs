@@ -1,0 +1,375 @@
+//! Reliable-connection queue pairs to one peer, with their completion queue and memory.
+
+use std::ffi::c_void;
+use std::net::Ipv6Addr;
+use std::ops::Range;
+use std::ptr::null_mut;
+
+use super::memory::Memory;
+use super::sys::{self, AhAttr, Mr, Qp, QpAttr, QpCap, QpInitAttr, RecvWr, SendWr, Sge, Wc};
+use super::{Call, Device, VerbsError};
+
+const POLL_BATCH: usize = 32;
+const ACCESS: u32 = sys::IBV_ACCESS_LOCAL_WRITE | sys::IBV_ACCESS_REMOTE_WRITE | sys::IBV_ACCESS_REMOTE_READ;
+
+#[derive(Debug, Clone, Copy)]
+pub struct ChannelSpec {
+    pub port: u8,
+    pub partition_index: u16,
+    pub queue_pairs: u32,
+    pub send_depth: u32,
+    pub receive_depth: u32,
+    /// Asked for, but done without if the device refuses.
+    pub inline_bytes: u32,
+    pub memory_bytes: usize,
+    /// Lets PCIe reorder the adapter's writes. Faster on many hosts, but wrong for a test that watches a last byte.
+    pub relaxed_ordering: bool,
+}
+
+/// How packets travel to the peer.
+#[derive(Debug, Clone, Copy)]
+pub struct Path {
+    pub lid: u16,
+    /// The peer's GID and the index of our own, where packets need a global route header.
+    pub global: Option<(Ipv6Addr, u8)>,
+    pub mtu_bytes: u32,
+    pub service_level: u8,
+    pub traffic_class: u8,
+    /// Each of seven retries waits 4.096 us x 2^this.
+    pub timeout_exponent: u8,
+    pub reads_asked: u8,
+    pub reads_answered: u8,
+    pub first_sequence_number: u32,
+}
+
+/// What one end must know of the other's queues and memory.
+#[derive(Debug, Clone, Default)]
+pub struct Peer {
+    pub queue_pair_numbers: Vec<u32>,
+    pub memory_address: u64,
+    pub memory_key: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Write { remote_offset: usize },
+    Read { remote_offset: usize },
+    Send,
+    Receive,
+}
+
+/// `count` equal messages, posted in one call. Only the last send is signalled, but every receive completes.
+#[derive(Debug, Clone)]
+pub struct Work {
+    pub queue_pair: usize,
+    pub verb: Verb,
+    pub local: Range<usize>,
+    pub count: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WorkId(usize);
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Completion(Wc);
+
+impl Completion {
+    pub fn work(&self) -> WorkId {
+        WorkId(self.0.wr_id as usize)
+    }
+
+    /// enum ibv_wc_status: 0 is success.
+    pub fn status(&self) -> u32 {
+        self.0.status
+    }
+
+    pub fn vendor_error(&self) -> u32 {
+        self.0.vendor_err
+    }
+
+    pub fn received_bytes(&self) -> u32 {
+        self.0.byte_len
+    }
+}
+
+/// Work requests, built and linked once so that posting allocates nothing. They point into their own vectors,
+/// which never grow.
+struct Prepared {
+    queue_pair: *mut Qp,
+    _piece: Vec<Sge>,
+    sends: Vec<SendWr>,
+    receives: Vec<RecvWr>,
+}
+
+pub struct Channel {
+    spec: ChannelSpec,
+    peer: Peer,
+    prepared: Vec<Prepared>,
+    completions: [Completion; POLL_BATCH],
+    operations: (sys::PollCq, sys::PostSend, sys::PostRecv),
+    queue_pairs: Vec<*mut Qp>,
+    completion_queue: *mut c_void,
+    registration: *mut Mr,
+    domain: *mut c_void,
+    memory: Memory,
+    device: Device,
+}
+
+impl Channel {
+    /// Makes the queue pairs and brings them to INIT.
+    pub fn new(device: Device, spec: ChannelSpec) -> Result<Self, VerbsError> {
+        // SAFETY: the context is open.
+        let table = unsafe { *device.context };
+        let (Some(poll), Some(send), Some(receive)) = (table.poll_cq, table.post_send, table.post_recv) else {
+            return Err(VerbsError::Call { call: Call::CreateQp, source: rustix::io::Errno::OPNOTSUPP.into() });
+        };
+        // Each object goes into `channel` as it is made, so that a later failure frees it.
+        let mut channel = Self {
+            spec,
+            peer: Peer::default(),
+            prepared: Vec::new(),
+            completions: [Completion(Wc::default()); POLL_BATCH],
+            operations: (poll, send, receive),
+            queue_pairs: Vec::new(),
+            completion_queue: null_mut(),
+            registration: null_mut(),
+            domain: null_mut(),
+            memory: Memory::new(spec.memory_bytes)?,
+            device,
+        };
+        let (verbs, context) = (channel.device.verbs, channel.device.context);
+        // After an error every queued request completes, signalled or not, so there is room for them all.
+        let entries = (spec.queue_pairs * (spec.send_depth + spec.receive_depth)) as i32;
+        // SAFETY: the context is open.
+        unsafe {
+            channel.domain = Call::AllocPd.non_null((verbs.ibv_alloc_pd)(context))?;
+            channel.completion_queue =
+                Call::CreateCq.non_null((verbs.ibv_create_cq)(context, entries, null_mut(), null_mut(), 0))?;
+        }
+        channel.register()?;
+        for _ in 0..spec.queue_pairs {
+            channel.add_queue_pair()?;
+        }
+        Ok(channel)
+    }
+
+    fn register(&mut self) -> Result<(), VerbsError> {
+        let (verbs, (start, length)) = (self.device.verbs, self.memory.whole());
+        // SAFETY: the mapping outlives the registration.
+        self.registration = Call::Register.non_null(unsafe {
+            match verbs.ibv_reg_mr_iova2.filter(|_| self.spec.relaxed_ordering) {
+                Some(register) => {
+                    register(self.domain, start, length, start as u64, ACCESS | sys::IBV_ACCESS_RELAXED_ORDERING)
+                }
+                None => (verbs.ibv_reg_mr)(self.domain, start, length, ACCESS as i32),
+            }
+        })?;
+        Ok(())
+    }
+
+    fn add_queue_pair(&mut self) -> Result<(), VerbsError> {
+        let queue_pair = loop {
+            let mut attr = QpInitAttr {
+                send_cq: self.completion_queue,
+                recv_cq: self.completion_queue,
+                cap: QpCap {
+                    max_send_wr: self.spec.send_depth,
+                    max_recv_wr: self.spec.receive_depth,
+                    max_send_sge: 1,
+                    max_recv_sge: 1,
+                    max_inline_data: self.spec.inline_bytes,
+                },
+                qp_type: sys::IBV_QPT_RC,
+                ..QpInitAttr::default()
+            };
+            // SAFETY: the domain and the completion queue are alive.
+            match Call::CreateQp.non_null(unsafe { (self.device.verbs.ibv_create_qp)(self.domain, &mut attr) }) {
+                // No query gives a device's inline limit: the only way to learn it is to ask.
+                Err(_) if self.spec.inline_bytes > 0 => self.spec.inline_bytes = 0,
+                result => break result?,
+            }
+        };
+        self.queue_pairs.push(queue_pair);
+        let attr = QpAttr {
+            qp_state: sys::IBV_QPS_INIT,
+            pkey_index: self.spec.partition_index,
+            port_num: self.spec.port,
+            qp_access_flags: ACCESS,
+            ..QpAttr::default()
+        };
+        self.modify(
+            queue_pair,
+            Call::ToInit,
+            attr,
+            sys::IBV_QP_PKEY_INDEX | sys::IBV_QP_PORT | sys::IBV_QP_ACCESS_FLAGS,
+        )
+    }
+
+    fn modify(&self, queue_pair: *mut Qp, call: Call, mut attr: QpAttr, mask: u32) -> Result<(), VerbsError> {
+        let mask = (mask | sys::IBV_QP_STATE) as i32;
+        // SAFETY: the queue pair is one of this channel's.
+        call.check(unsafe { (self.device.verbs.ibv_modify_qp)(queue_pair, &mut attr, mask) })
+    }
+
+    /// This end, as the other must know it.
+    pub fn describe(&self) -> Peer {
+        // SAFETY: the queue pairs and the registration are alive.
+        unsafe {
+            Peer {
+                queue_pair_numbers: self.queue_pairs.iter().map(|queue_pair| (**queue_pair).qp_num).collect(),
+                memory_address: self.memory.whole().0 as u64,
+                memory_key: (*self.registration).rkey,
+            }
+        }
+    }
+
+    /// Brings each queue pair that the peer has a match for to RTS.
+    pub fn connect(&mut self, peer: Peer, path: &Path) -> Result<(), VerbsError> {
+        let (gid, gid_index) = path.global.unwrap_or((Ipv6Addr::UNSPECIFIED, 0));
+        let sequence_number = path.first_sequence_number & 0xff_ffff;
+        for (&queue_pair, &number) in self.queue_pairs.iter().zip(&peer.queue_pair_numbers) {
+            let to_receive = QpAttr {
+                qp_state: sys::IBV_QPS_RTR,
+                path_mtu: sys::IBV_MTU_256 + (path.mtu_bytes / 256).max(1).ilog2(),
+                dest_qp_num: number,
+                rq_psn: sequence_number,
+                max_dest_rd_atomic: path.reads_answered,
+                // 0.64 ms.
+                min_rnr_timer: 12,
+                ah_attr: AhAttr {
+                    dgid: gid.octets(),
+                    sgid_index: gid_index,
+                    hop_limit: 255,
+                    traffic_class: path.traffic_class,
+                    dlid: path.lid,
+                    sl: path.service_level,
+                    is_global: path.global.is_some().into(),
+                    port_num: self.spec.port,
+                    ..AhAttr::default()
+                },
+                ..QpAttr::default()
+            };
+            let mask = sys::IBV_QP_AV | sys::IBV_QP_PATH_MTU | sys::IBV_QP_DEST_QPN | sys::IBV_QP_RQ_PSN;
+            let mask = mask | sys::IBV_QP_MAX_DEST_RD_ATOMIC | sys::IBV_QP_MIN_RNR_TIMER;
+            self.modify(queue_pair, Call::ToReceive, to_receive, mask)?;
+
+            let to_send = QpAttr {
+                qp_state: sys::IBV_QPS_RTS,
+                sq_psn: sequence_number,
+                timeout: path.timeout_exponent,
+                retry_cnt: 7,
+                // 7 waits without end for a late receiver; the caller's deadline bounds that.
+                rnr_retry: 7,
+                max_rd_atomic: path.reads_asked,
+                ..QpAttr::default()
+            };
+            let mask = sys::IBV_QP_SQ_PSN | sys::IBV_QP_TIMEOUT | sys::IBV_QP_RETRY_CNT | sys::IBV_QP_RNR_RETRY;
+            self.modify(queue_pair, Call::ToSend, to_send, mask | sys::IBV_QP_MAX_QP_RD_ATOMIC)?;
+        }
+        self.peer = peer;
+        Ok(())
+    }
+
+    /// Builds work that can then be posted any number of times. Call it after `connect`.
+    pub fn prepare(&mut self, work: &Work) -> WorkId {
+        let wr_id = self.prepared.len() as u64;
+        let length = work.local.len() as u32;
+        // SAFETY: the registration is alive.
+        let lkey = unsafe { (*self.registration).lkey };
+        let mut piece = vec![Sge { addr: self.memory.pointer(work.local.clone()) as u64, length, lkey }];
+        let sg_list = piece.as_mut_ptr();
+        let inline = if length <= self.spec.inline_bytes { sys::IBV_SEND_INLINE } else { 0 };
+        let send = |opcode: u32, remote_offset: usize, send_flags: u32| {
+            let (remote_addr, rkey) =
+                (self.peer.memory_address.wrapping_add(remote_offset as u64), self.peer.memory_key);
+            let request =
+                SendWr { wr_id, sg_list, num_sge: 1, opcode, send_flags, remote_addr, rkey, ..SendWr::default() };
+            (vec![request; work.count], Vec::new())
+        };
+        let (mut sends, mut receives) = match work.verb {
+            Verb::Write { remote_offset } => send(sys::IBV_WR_RDMA_WRITE, remote_offset, inline),
+            Verb::Read { remote_offset } => send(sys::IBV_WR_RDMA_READ, remote_offset, 0),
+            Verb::Send => send(sys::IBV_WR_SEND, 0, inline),
+            Verb::Receive => (Vec::new(), vec![RecvWr { wr_id, sg_list, num_sge: 1, next: null_mut() }; work.count]),
+        };
+        if let Some(last) = sends.last_mut() {
+            last.send_flags |= sys::IBV_SEND_SIGNALED;
+        }
+        link(&mut sends, |request, next| request.next = next);
+        link(&mut receives, |request, next| request.next = next);
+        self.prepared.push(Prepared { queue_pair: self.queue_pairs[work.queue_pair], _piece: piece, sends, receives });
+        WorkId(wr_id as usize)
+    }
+
+    #[inline]
+    pub fn post(&mut self, work: WorkId) -> Result<(), VerbsError> {
+        let work = &mut self.prepared[work.0];
+        let (_, post_send, post_receive) = self.operations;
+        // SAFETY: the requests lie inside the registration, and the provider copies them before it returns.
+        Call::Post.check(unsafe {
+            match (work.sends.is_empty(), work.receives.is_empty()) {
+                (false, _) => post_send(work.queue_pair, work.sends.as_mut_ptr(), &mut null_mut()),
+                (_, false) => post_receive(work.queue_pair, work.receives.as_mut_ptr(), &mut null_mut()),
+                _ => 0,
+            }
+        })
+    }
+
+    /// Polls once, and returns how many completions `completion` now holds.
+    #[inline]
+    pub fn poll(&mut self) -> Result<usize, VerbsError> {
+        let buffer: *mut Wc = self.completions.as_mut_ptr().cast();
+        // SAFETY: the buffer has room for POLL_BATCH completions.
+        let count = unsafe { (self.operations.0)(self.completion_queue, POLL_BATCH as i32, buffer) };
+        usize::try_from(count).map_err(|_| Call::Poll.last_error())
+    }
+
+    #[inline]
+    pub fn completion(&self, index: usize) -> Completion {
+        self.completions[index]
+    }
+
+    pub fn write_memory(&mut self, offset: usize, bytes: &[u8]) {
+        self.memory.write(offset, bytes);
+    }
+
+    pub fn read_memory(&self, range: Range<usize>) -> Vec<u8> {
+        self.memory.read(range)
+    }
+
+    #[inline]
+    pub fn memory_byte(&self, offset: usize) -> u8 {
+        self.memory.byte(offset)
+    }
+}
+
+/// Points each request at the one after it.
+fn link<T>(requests: &mut Vec<T>, set_next: impl Fn(&mut T, *mut T)) {
+    let first = requests.as_mut_ptr();
+    for index in 1..requests.len() {
+        // SAFETY: both indices are inside the vector.
+        unsafe { set_next(&mut *first.add(index - 1), first.add(index)) };
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        let verbs = self.device.verbs;
+        // SAFETY: each object is freed once, after those that use it. The memory and the device follow as fields.
+        unsafe {
+            for &queue_pair in &self.queue_pairs {
+                (verbs.ibv_destroy_qp)(queue_pair);
+            }
+            if !self.registration.is_null() {
+                (verbs.ibv_dereg_mr)(self.registration);
+            }
+            if !self.completion_queue.is_null() {
+                (verbs.ibv_destroy_cq)(self.completion_queue);
+            }
+            if !self.domain.is_null() {
+                (verbs.ibv_dealloc_pd)(self.domain);
+            }
+        }
+    }
+}

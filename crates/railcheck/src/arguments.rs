@@ -1,0 +1,270 @@
+//! The command line. Scripts depend on it: add to it, but change nothing that was released.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use railcheck_model::{Bytes, Hardware, LinkRate, Operation, PcieLink, Protocol, Seconds, TestOptions, ValueError};
+
+/// Is the interconnect as fast as the hardware allows, and if not, what is at fault?
+#[derive(Parser)]
+#[command(name = "railcheck", version, max_term_width = 110, after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub output: OutputFlags,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  railcheck diagnose                        this machine
+  railcheck diagnose --nodes 'gpu[01-08]'   a cluster, over ssh
+
+Exit status: 0 good or fair, 1 bad, 2 railcheck could not do the job, 3 unknown.";
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Climb the ladder (configuration, reach, latency, bandwidth) and name what is at fault
+    Diagnose(TestFlags),
+    /// Check the configuration of nodes, without sending test traffic
+    Check(CheckFlags),
+    /// Run one rung of the ladder
+    #[command(subcommand)]
+    Test(TestCommand),
+    /// List, show, repeat or delete stored runs
+    #[command(subcommand)]
+    Runs(RunsCommand),
+    /// List the rules, or explain one
+    Rules {
+        /// A rule's id, such as slow-node
+        id: Option<String>,
+    },
+    /// Obey a coordinator on standard input
+    #[command(hide = true)]
+    Agent,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum TestCommand {
+    /// TCP connect, path MTU and an RDMA round trip, between every pair
+    Reach(TestFlags),
+    /// Median, p99 and maximum latency, between every pair
+    Latency(TestFlags),
+    /// Bandwidth of every node, with suspects retested against healthy ones
+    Bandwidth(TestFlags),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum RunsCommand {
+    /// The newest runs
+    List {
+        /// How many
+        #[arg(long, default_value_t = 20, value_name = "N")]
+        limit: u32,
+    },
+    /// Print a run's report again
+    Show(RunName),
+    /// Do what a run did, as a new run
+    Rerun(RunName),
+    /// Remove a run from the history
+    Delete(RunName),
+}
+
+#[derive(Args)]
+pub(crate) struct RunName {
+    /// A run's id, the start of it, or "last"
+    pub id: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum FailOn {
+    Fair,
+    Bad,
+    Never,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output", next_display_order = 100)]
+pub(crate) struct OutputFlags {
+    /// How to print the result
+    #[arg(long, global = true, default_value = "text")]
+    pub format: Format,
+    /// The mildest verdict that gives exit status 1
+    #[arg(long, global = true, default_value = "bad", value_name = "VERDICT")]
+    pub fail_on: FailOn,
+    /// Keep this run out of the history
+    #[arg(long, global = true)]
+    pub no_store: bool,
+    /// Show every finding, note and measurement
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+    /// Show no progress
+    #[arg(long, short, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Via {
+    Ssh,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Nodes (none: this machine)")]
+pub(crate) struct NodeFlags {
+    /// Names in Slurm's syntax, such as 'gpu[01-16],login1'
+    #[arg(long, value_name = "LIST")]
+    pub nodes: Option<String>,
+    /// A file with a name or a list on each line
+    #[arg(long, value_name = "FILE", conflicts_with = "nodes")]
+    pub hostfile: Option<PathBuf>,
+    /// How to reach the nodes
+    #[arg(long, default_value = "ssh")]
+    pub via: Via,
+    /// Where the nodes keep the agent [default: ~/.cache/railcheck]
+    #[arg(long, value_name = "DIR")]
+    pub agent_dir: Option<String>,
+    /// How long to wait for a node to answer [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = connect_timeout)]
+    pub connect_timeout: Option<Seconds>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Hardware")]
+pub(crate) struct HardwareFlags {
+    /// The rate that each link should have, such as 200G or HDR
+    #[arg(long, value_name = "RATE")]
+    link: Option<LinkRate>,
+    /// The adapter's PCIe link, such as gen4x16
+    #[arg(long, value_name = "LINK")]
+    pcie: Option<PcieLink>,
+    /// Adapters in each node
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    nics: Option<u32>,
+    /// Ranks in the job
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    ranks: Option<u32>,
+    /// Nodes in the job
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    node_count: Option<u32>,
+}
+
+impl From<HardwareFlags> for Hardware {
+    fn from(HardwareFlags { link, pcie, nics, ranks, node_count }: HardwareFlags) -> Self {
+        Self { link, pcie, nics, ranks, node_count }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct CheckFlags {
+    /// Read a saved copy of /sys and /proc under this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["nodes", "hostfile"])]
+    pub root: Option<PathBuf>,
+    #[command(flatten)]
+    pub nodes: NodeFlags,
+    #[command(flatten)]
+    pub hardware: HardwareFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct TestFlags {
+    #[command(flatten)]
+    pub nodes: NodeFlags,
+    #[command(flatten)]
+    pub hardware: HardwareFlags,
+    #[command(flatten)]
+    pub traffic: TrafficFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Traffic")]
+pub(crate) struct TrafficFlags {
+    /// [default: RDMA where the nodes have it, and TCP otherwise]
+    #[arg(long, value_parser = one_of::<Protocol>(Protocol::NAMES))]
+    protocol: Option<Protocol>,
+    /// Of each measurement [default: 2s for bandwidth, 200ms for latency]
+    #[arg(long, value_name = "TIME")]
+    duration: Option<Seconds>,
+    /// Of each message [default: 64KiB for RDMA bandwidth, 1MiB for TCP, 8 for latency]
+    #[arg(long, value_name = "BYTES")]
+    size: Option<Bytes>,
+    /// Queue pairs for RDMA, or streams for TCP [default: 4]
+    #[arg(long, value_name = "N")]
+    qp: Option<u32>,
+    /// Test busy nodes too
+    #[arg(long)]
+    force: bool,
+    /// IP interfaces to test [default: the one that ssh comes in on]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "TCP")]
+    interface: Vec<String>,
+    /// The first TCP and UDP port to try [default: any free one]
+    #[arg(long, value_name = "N", help_heading = "TCP")]
+    port: Option<u16>,
+    /// The RDMA operation
+    #[arg(long, default_value = "write", value_parser = one_of::<Operation>(Operation::NAMES), help_heading = "RDMA")]
+    op: Operation,
+    /// Devices to test [default: those of the compute network]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "RDMA")]
+    device: Vec<String>,
+    /// The port of each device [default: all]
+    #[arg(long, value_name = "N", help_heading = "RDMA")]
+    device_port: Option<u8>,
+    /// [default: each port's routable RoCE v2 GID]
+    #[arg(long, value_name = "N", help_heading = "RDMA")]
+    gid_index: Option<u8>,
+    /// The InfiniBand partition key, such as 0x8001 [default: the port's first]
+    #[arg(long, value_name = "KEY", value_parser = partition_key, help_heading = "RDMA")]
+    pkey: Option<u16>,
+    /// 0 to 15 [default: 0]
+    #[arg(long, value_name = "N", help_heading = "RDMA")]
+    service_level: Option<u8>,
+    /// The whole byte, so DSCP times 4 [default: 0]
+    #[arg(long, value_name = "N", help_heading = "RDMA")]
+    traffic_class: Option<u8>,
+}
+
+impl From<TrafficFlags> for TestOptions {
+    fn from(flags: TrafficFlags) -> Self {
+        Self {
+            protocol: flags.protocol,
+            operation: flags.op,
+            duration: flags.duration,
+            size: flags.size,
+            parallel: flags.qp,
+            first_port: flags.port,
+            interfaces: flags.interface,
+            devices: flags.device,
+            device_port: flags.device_port,
+            gid_index: flags.gid_index,
+            partition_key: flags.pkey,
+            service_level: flags.service_level,
+            traffic_class: flags.traffic_class,
+            force: flags.force,
+        }
+    }
+}
+
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = ValueError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}
+
+/// Keys are always written in hexadecimal, so a bare 8001 is refused rather than read as decimal.
+fn partition_key(text: &str) -> Result<u16, ValueError> {
+    let digits = text.strip_prefix("0x").and_then(|digits| u16::from_str_radix(digits, 16).ok());
+    digits.ok_or_else(|| ValueError::new(text, "a partition key such as 0x8001"))
+}
+
+fn connect_timeout(text: &str) -> Result<Seconds, ValueError> {
+    let time = text.parse::<Seconds>().ok().filter(|time| (1.0..=3600.0).contains(&time.0));
+    time.ok_or_else(|| ValueError::new(text, "a time from 1s to 1h"))
+}

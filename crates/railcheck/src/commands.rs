@@ -1,0 +1,105 @@
+//! What each command does.
+
+use anyhow::{Context, Result};
+use railcheck_engine::{Engine, Run};
+use railcheck_model::{ClusterRequest, Request, Rung};
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::arguments::{Arguments, CheckFlags, Command, OutputFlags, RunName, RunsCommand, TestCommand, TestFlags};
+use crate::output::complain;
+use crate::progress::Display;
+
+/// Returns the exit status.
+pub(crate) fn run(Arguments { command, output }: Arguments) -> Result<u8> {
+    let request = match command {
+        Command::Agent => match railcheck_fleet::agent::serve()? {},
+        Command::Rules { id } => return rules(id.as_deref(), &output).map(|()| 0),
+        Command::Runs(command) => return runs(command, &output),
+        Command::Check(flags) => check_request(flags)?,
+        Command::Diagnose(flags) => test_request(None, flags)?,
+        Command::Test(TestCommand::Reach(flags)) => test_request(Some(Rung::Reach), flags)?,
+        Command::Test(TestCommand::Latency(flags)) => test_request(Some(Rung::Latency), flags)?,
+        Command::Test(TestCommand::Bandwidth(flags)) => test_request(Some(Rung::Bandwidth), flags)?,
+    };
+    judge(&Engine::from_environment()?, request, &output)
+}
+
+fn check_request(CheckFlags { root, nodes, hardware }: CheckFlags) -> Result<Request> {
+    // A stored request may be run again from another folder.
+    let root = root.map(std::path::absolute).transpose().context("--root")?;
+    let only = Some(Rung::Configuration);
+    Ok(Request::Cluster(ClusterRequest { only, root, hardware: hardware.into(), ..nodes.into_request()? }))
+}
+
+fn test_request(only: Option<Rung>, TestFlags { nodes, hardware, traffic }: TestFlags) -> Result<Request> {
+    Ok(Request::Cluster(ClusterRequest {
+        only,
+        hardware: hardware.into(),
+        test: traffic.into(),
+        ..nodes.into_request()?
+    }))
+}
+
+fn judge(engine: &Engine, request: Request, output: &OutputFlags) -> Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let run = runtime.block_on(run_until_signal(engine, request, output.quiet))?;
+    // Saved first, since printing can block on a pager.
+    let saved = if output.no_store { Ok(()) } else { engine.save(&run) };
+    let status = output.print_report(&run.report);
+    if let Err(error) = saved {
+        complain("warning", &format!("this run was not stored: {error}"));
+    }
+    status
+}
+
+async fn run_until_signal(engine: &Engine, request: Request, quiet: bool) -> Result<Run> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let signalled = async {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    };
+    let display = Display::new(quiet);
+    Ok(engine.run(request, &|progress| display.show(&progress), signalled).await?)
+}
+
+fn runs(command: RunsCommand, output: &OutputFlags) -> Result<u8> {
+    let engine = Engine::from_environment()?;
+    let resolve = |name: RunName| engine.with_history(|history| history.resolve(&name.id));
+    match command {
+        RunsCommand::List { limit } => {
+            let runs = engine.with_history(|history| history.list(limit))?;
+            output.print(&json!({ "runs": runs }), |layout| railcheck_render::run_list(&runs, layout)).map(|()| 0)
+        }
+        RunsCommand::Show(name) => {
+            let id = resolve(name)?;
+            output.print_report(&engine.with_history(|history| history.report(&id))?)
+        }
+        RunsCommand::Rerun(name) => {
+            let id = resolve(name)?;
+            judge(&engine, engine.with_history(|history| history.request(&id))?, output)
+        }
+        RunsCommand::Delete(name) => {
+            let id = resolve(name)?;
+            engine.with_history(|history| history.delete(&id))?;
+            output.print(&json!({ "deleted": id }), |_| format!("Deleted run {id}.\n")).map(|()| 0)
+        }
+    }
+}
+
+fn rules(id: Option<&str>, output: &OutputFlags) -> Result<()> {
+    let describe = |rule: &railcheck_rules::Rule| {
+        let remedies: Vec<Value> =
+            rule.remedies.iter().map(|remedy| json!({ "when": remedy.when, "next": remedy.generic() })).collect();
+        json!({ "id": rule.id, "title": rule.title, "explanation": rule.explanation, "remedies": remedies, "source": rule.source })
+    };
+    let Some(id) = id else {
+        let all: Vec<Value> = railcheck_rules::RULES.iter().map(|rule| describe(rule)).collect();
+        return output.print(&json!({ "rules": all }), railcheck_render::rule_list);
+    };
+    let rule = railcheck_rules::find(id)
+        .with_context(|| format!("no rule has the id '{id}'; `railcheck rules` lists them"))?;
+    output.print(&describe(rule), |layout| railcheck_render::rule(rule, layout))
+}

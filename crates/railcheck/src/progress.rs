@@ -1,0 +1,57 @@
+//! Progress on standard error: one live line on a terminal, and a line now and then in a log.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use railcheck_engine::Progress;
+use railcheck_render::printable;
+
+/// So a quick command leaves a log nothing but its report.
+const LOG_INTERVAL: Duration = Duration::from_secs(2);
+
+pub(crate) enum Display {
+    Silent,
+    Terminal(ProgressBar),
+    Log(Mutex<Instant>),
+}
+
+impl Display {
+    pub(crate) fn new(quiet: bool) -> Self {
+        if quiet {
+            return Self::Silent;
+        }
+        if !io::stderr().is_terminal() {
+            return Self::Log(Mutex::new(Instant::now()));
+        }
+        let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let bar = ProgressBar::new_spinner().with_style(style.tick_chars("|/-\\ "));
+        bar.enable_steady_tick(Duration::from_millis(150));
+        Self::Terminal(bar)
+    }
+
+    pub(crate) fn show(&self, progress: &Progress) {
+        let line = printable(&format!("{}: {}", progress.rung, progress.text));
+        match self {
+            Self::Silent => {}
+            Self::Terminal(bar) => bar.set_message(line),
+            Self::Log(last) => {
+                let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
+                if last.elapsed() >= LOG_INTERVAL {
+                    *last = Instant::now();
+                    let _ = writeln!(io::stderr(), "{line}");
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        if let Self::Terminal(bar) = self {
+            bar.finish_and_clear();
+        }
+    }
+}

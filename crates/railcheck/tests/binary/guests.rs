@@ -1,0 +1,91 @@
+//! Real verbs, on Soft-RoCE in two emulated guests.
+
+use railcheck_lab::{Lab, or_skip, output_of};
+
+use crate::support::*;
+
+/// Emulated guests have no steady latency, so these tests do not judge it.
+fn faults(report: &Report) -> Vec<String> {
+    report.findings().into_iter().filter(|finding| !finding.starts_with("latency-high")).collect()
+}
+
+#[test]
+fn every_operation_moves_verified_data() {
+    let Some(lab) = or_skip(Lab::with_guests(2)) else { return };
+    run(&lab, "check --nodes n[1-2]").expect("good", &[]);
+    (1..=2).for_each(|node| lab.shape_guest(node, "20mbit").unwrap());
+    for operation in ["write", "read", "send"] {
+        let report = run(&lab, &format!("diagnose --nodes n[1-2] --link 20M --op {operation} --qp 2"));
+        assert_eq!(faults(&report), [""; 0], "{:#}", report.0);
+        assert!(report.list("series").iter().all(|series| series["protocol"] == "rdma"));
+        let (bandwidth, latency) =
+            (report.points(&format!("{operation}-bandwidth")), report.points(&format!("{operation}-latency")));
+        assert!(
+            bandwidth.len() >= 2 && bandwidth.iter().all(|point| point["verified_bytes"] == 2 * 65536),
+            "{bandwidth:?}"
+        );
+        // The shaper passes 20 x 4096/4154 = 19.7 Mb/s.
+        assert!(bandwidth.iter().all(|point| point["bits_per_s"].as_f64().unwrap() < 20.5e6), "{bandwidth:?}");
+        assert!(latency[0]["seconds"].as_f64().unwrap() > 0.0 && latency[0]["verified_bytes"].as_u64().unwrap() >= 7);
+    }
+
+    let alone = "ssh n1 '.cache/railcheck/railcheck-agent-* diagnose --duration 500ms --format json'";
+    let report = Report::of(lab.command("sh").args(["-c", alone]).output().unwrap());
+    assert_eq!(faults(&report), [""; 0], "{:#}", report.0);
+    assert_eq!(report.points("write-bandwidth")[0]["verified_bytes"], 4 * 65536);
+}
+
+#[test]
+fn planted_settings_each_end_in_their_finding() {
+    let Some(lab) = or_skip(Lab::with_guests(2)) else { return };
+    let quick = "--nodes n[1-2] --protocol rdma --duration 300ms";
+
+    let report = run(&lab, &format!("diagnose {quick} --gid-index 7"));
+    report.expect("bad", &["roce-gid-wrong n1", "roce-gid-wrong n2"]);
+    assert!(report.text(0, "next").contains("NCCL_IB_GID_INDEX=1"));
+
+    run(&lab, &format!("test reach {quick} --pkey 0x8001"))
+        .expect("unknown", &["rdma-unusable n1", "rdma-unusable n2"]);
+    run(&lab, &format!("test reach {quick} --pkey 0xffff --traffic-class 96 --service-level 3")).expect("good", &[]);
+
+    output_of(lab.command("ssh").args(["n2", "echo 'ulimit -l 64' > .bashrc"])).unwrap();
+    let report = run(&lab, &format!("test bandwidth {quick}"));
+    assert_eq!(report.findings()[0], "memlock-limited n2", "{:#}", report.0);
+    assert!(report.text(0, "observed").contains("ibv_reg_mr failed") && report.text(0, "observed").contains("64 KiB"));
+    lab.sh("ssh n2 rm .bashrc").unwrap();
+
+    lab.sh("ip link set p2 mtu 1500").unwrap();
+    run(&lab, &format!("test reach {quick}")).expect("bad", &["mtu-mismatch n1 n2"]);
+    lab.sh("ip link set p2 mtu 9000").unwrap();
+
+    let chain = "nft add table bridge lab; nft 'add chain bridge lab f { type filter hook forward priority 0; }'";
+    lab.sh(&format!("{chain}; nft add rule bridge lab f udp dport 4791 drop")).unwrap();
+    let report = run(&lab, &format!("diagnose {quick}"));
+    report.expect("bad", &["pair-unreachable n1 n2"]);
+    assert!(report.text(0, "observed").contains("status 12"));
+    lab.sh("nft flush ruleset").unwrap();
+
+    // The login needs eth0, so the device moves to a VLAN that is down.
+    let vlan = "ip link add link eth0 name spare type macvlan";
+    lab.on("n2", &format!("rdma link delete rxe0; {vlan}; rdma link add rxe0 type rxe netdev spare")).unwrap();
+    let report = run(&lab, "diagnose --nodes n[1-2] --duration 300ms");
+    assert_eq!((report.verdict(), report.findings()[0].as_str()), ("bad", "port-down n2"), "{:#}", report.0);
+    assert_eq!(report.0["first_broken_rung"], "configuration");
+    assert!(!report.points("bandwidth").is_empty(), "TCP stands in");
+}
+
+#[test]
+fn a_peer_that_is_killed_mid_test_is_named() {
+    let Some(lab) = or_skip(Lab::with_guests(2)) else { return };
+    run(&lab, "check --nodes n[1-2]");
+    let kills: [&dyn Fn(); 2] = [&|| drop(lab.on("n2", &format!("kill -KILL $({AGENTS})")).unwrap()), &|| {
+        drop(lab.sh("kill -KILL $(cat n2.pid)").unwrap())
+    }];
+    for kill in kills {
+        let child = start(&lab, "test bandwidth --nodes n[1-2] --protocol rdma --duration 10m");
+        wait_for_traffic(&lab, 2, 4 << 20);
+        kill();
+        finish(child).expect("bad", &["node-unreachable n2", "not-measured n1"]);
+        assert!(lab.on("n1", AGENTS).is_err(), "an agent is left");
+    }
+}

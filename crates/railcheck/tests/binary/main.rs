@@ -1,0 +1,9 @@
+//! Tests of the real binary. One program holds them all, so that it is linked once.
+#![allow(clippy::unwrap_used)]
+
+mod agent;
+mod guests;
+mod history;
+mod hosts;
+mod local;
+mod support;

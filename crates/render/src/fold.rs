@@ -1,0 +1,71 @@
+//! Folding what many nodes have in common into one entry.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use railcheck_model::{Direction, Finding, Skipped, hostlist};
+
+/// Groups in the order of their first members.
+fn group<'a, T, K: Hash + Eq>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
+    let (mut groups, mut places): (Vec<Vec<&T>>, HashMap<K, usize>) = (Vec::new(), HashMap::new());
+    for item in items {
+        let place = *places.entry(key(item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
+}
+
+/// Findings are alike if only their names and figures differ.
+pub(crate) fn findings(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+    let wording = |finding: &Finding| {
+        let names = [&finding.subject.node, &finding.subject.peer, &finding.subject.device].into_iter().flatten();
+        let text =
+            names.fold(format!("{} {}", finding.observed, finding.expected), |text, name| text.replace(name, ""));
+        text.replace(|c: char| c.is_ascii_digit() || c == '.', "")
+    };
+    group(findings, |finding| (&finding.rule, finding.verdict, finding.certainty, wording(finding)))
+}
+
+/// Such as "gpu[01-04] mlx5_[0-1]", or "gpu01 -> gpu02 eth0".
+pub(crate) fn subjects(findings: &[&Finding]) -> String {
+    const MOST_PAIRS: usize = 4;
+    let all = || findings.iter().map(|finding| &finding.subject);
+    let device = |finding: &&Finding| {
+        let port = finding.subject.port.filter(|port| *port > 1).map(|port| format!("/{port}")).unwrap_or_default();
+        Some(finding.subject.device.clone()? + &port)
+    };
+    if all().any(|subject| subject.peer.is_some()) {
+        let pair = |finding: &&Finding| {
+            let arrow = if finding.subject.direction == Some(Direction::Send) { "->" } else { "<->" };
+            let [node, peer] =
+                [&finding.subject.node, &finding.subject.peer].map(|name| name.as_deref().unwrap_or("?"));
+            format!("{node} {arrow} {peer} {}", device(finding).unwrap_or_default()).trim_end().to_owned()
+        };
+        let more = findings.len().checked_sub(MOST_PAIRS + 1).map(|more| format!("and {} more", more + 1));
+        return findings.iter().take(MOST_PAIRS).map(pair).chain(more).collect::<Vec<String>>().join(", ");
+    }
+    // Nodes go together only if the same devices are meant on each.
+    let devices_by_node: Vec<(Option<&String>, String)> = group(findings, |finding| &finding.subject.node)
+        .iter()
+        .map(|of_node| {
+            (of_node[0].subject.node.as_ref(), hostlist::fold(of_node.iter().filter_map(|finding| device(finding))))
+        })
+        .collect();
+    let part = |nodes: &Vec<&(Option<&String>, String)>| {
+        format!("{} {}", hostlist::fold(nodes.iter().filter_map(|(node, _)| *node)), nodes[0].1).trim().to_owned()
+    };
+    group(&devices_by_node, |(_, devices)| devices).iter().map(part).collect::<Vec<String>>().join("; ")
+}
+
+/// One line for each reason.
+pub(crate) fn skipped(skipped: &[Skipped]) -> Vec<String> {
+    let line = |same: Vec<&Skipped>| {
+        let whats = hostlist::fold(same.iter().map(|skip| &skip.what));
+        match hostlist::fold(same.iter().filter_map(|skip| skip.node.as_ref())) {
+            nodes if nodes.is_empty() => format!("{whats}: {}", same[0].why),
+            nodes => format!("{whats} ({nodes}): {}", same[0].why),
+        }
+    };
+    group(skipped, |skip| &skip.why).into_iter().map(line).collect()
+}

@@ -1,0 +1,12 @@
+//! Reports, rules and history as text. Colour codes are always written; the caller strips them where they don't belong.
+
+mod fold;
+mod page;
+mod report;
+mod rules;
+mod runs;
+
+pub use page::{Layout, printable};
+pub use report::report;
+pub use rules::{rule, rule_list, rule_manual};
+pub use runs::run_list;

@@ -1,0 +1,77 @@
+//! Who on a rail can reach whom. It is blame with only two rates: a test passed, or nothing answered.
+
+use std::collections::BTreeSet;
+
+use railcheck_model::{Cause, Endpoint, Evidence, Gid, LinkLayer, Measurement, Protocol, Rail};
+
+use super::blame::{Blame, Flow};
+use super::on_rail;
+
+pub struct RailReach<'a> {
+    pub(crate) rail: &'a Rail,
+    pub(crate) blame: Blame,
+    /// Tests that nothing answered, with the places of their ends.
+    pub(crate) failed: Vec<(usize, usize, &'a Measurement)>,
+    /// Pairs, from and to, that passed some test.
+    pub(crate) passed: BTreeSet<(usize, usize)>,
+    /// Members that would fail with any partner, for a cause of their own.
+    broken: BTreeSet<usize>,
+}
+
+impl<'a> RailReach<'a> {
+    pub fn new(evidence: &'a Evidence, rail: &'a Rail) -> Self {
+        let (mut failed, mut passed, mut broken) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        for (from, to, test) in on_rail(evidence, rail) {
+            match test.failure().map(|failure| failure.cause) {
+                Some(cause) if cause.is_local() => {
+                    broken.insert(if test.failing_ends().0 == &test.from { from } else { to });
+                }
+                Some(cause) if cause.is_unreachable() => {
+                    let odd = [from, to]
+                        .into_iter()
+                        .filter(|end| unroutable_gid(evidence, rail.protocol, &rail.members[*end]).is_some());
+                    match odd.collect::<Vec<usize>>() {
+                        odd if odd.is_empty() => failed.push((from, to, test)),
+                        odd => broken.extend(odd),
+                    }
+                }
+                None | Some(Cause::LargePacketsLost | Cause::Corrupt) => {
+                    passed.insert((from, to));
+                }
+                Some(_) => {}
+            }
+        }
+        let flow = |(from, to): (usize, usize), rate: f64| Flow { from, to, rate, excused: false };
+        let silent = failed.iter().map(|(from, to, _)| flow((*from, *to), 0.0));
+        let flows: Vec<Flow> = passed.iter().map(|pair| flow(*pair, 1.0)).chain(silent).collect();
+        let blame = Blame::against(1.0, &vec![1.0; rail.members.len()], &flows);
+        Self { rail, blame, failed, passed, broken }
+    }
+
+    /// The members that are not worth testing further: broken, or silent to two partners that answer others.
+    pub fn left_out(&self) -> BTreeSet<usize> {
+        let silent = self.blame.slow_members.iter().filter(|slow| slow.partners.len() >= 2);
+        silent.map(|slow| slow.member).chain(self.broken.iter().copied()).collect()
+    }
+
+    /// Pairs, lower place first, that failed in a direction and never passed in it.
+    pub fn dead_pairs(&self) -> BTreeSet<(usize, usize)> {
+        let dead = self.failed.iter().filter(|(from, to, _)| !self.passed.contains(&(*from, *to)));
+        dead.map(|(from, to, _)| (*from.min(to), *from.max(to))).collect()
+    }
+
+    /// The first unanswered test with this member at one end.
+    pub(crate) fn failure_of(&self, member: usize, partner: Option<usize>) -> Option<&'a Measurement> {
+        let involves =
+            |ends: [usize; 2]| ends.contains(&member) && partner.is_none_or(|partner| ends.contains(&partner));
+        self.failed.iter().find(|(from, to, _)| involves([*from, *to])).map(|(.., test)| *test)
+    }
+}
+
+/// The GID that the user chose for a RoCE port, if it can't cross a router while another of the port's can.
+pub(crate) fn unroutable_gid<'a>(evidence: &'a Evidence, protocol: Protocol, endpoint: &Endpoint) -> Option<&'a Gid> {
+    let index = evidence.gid_index.filter(|_| protocol == Protocol::Rdma)?;
+    let port = evidence.port(endpoint).filter(|port| port.layer == Some(LinkLayer::Ethernet))?;
+    let routable = |gid: &Gid| !gid.is_link_local() && gid.roce_version != Some(1);
+    port.gid(index).filter(|gid| !routable(gid) && port.best_gid().is_some_and(routable))
+}

@@ -1,0 +1,66 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "agent-not-started",
+    title: "railcheck could not start there",
+    explanation: "The node may be healthy, but railcheck could not log in or start its agent there, so nothing is \
+        known of it. Each cause has its own next step.",
+    remedies: &[NAME, KEY, HOST_KEY, ARCHITECTURE, FOLDER, LOGIN],
+    source: "The launcher's own messages, and those of the start-up script.",
+    rung: Rung::Reach,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const NAME: Remedy =
+    Remedy { when: "The name does not resolve", action: "Check the spelling of {node}, and `getent hosts {node}`." };
+const KEY: Remedy = Remedy {
+    when: "The login is refused",
+    action: "Make `ssh {node} true` work without a prompt: load a key with `ssh-add`, or copy one with \
+        `ssh-copy-id {node}`. Some sites admit only users with a job on the node.",
+};
+const HOST_KEY: Remedy = Remedy {
+    when: "The host key is unknown or has changed",
+    action: "Run `ssh {node} true` once and check the key that it shows.",
+};
+const ARCHITECTURE: Remedy = Remedy {
+    when: "The node has another architecture",
+    action: "Run a railcheck built for that architecture, from a machine of that kind.",
+};
+const FOLDER: Remedy = Remedy {
+    when: "The agent's folder is not writable, or forbids programs",
+    action: "Choose a writable folder that allows programs with `--agent-dir`.",
+};
+const LOGIN: Remedy = Remedy {
+    when: "Anything else",
+    action: "See what `ssh {node} true` prints. The login must reach a shell, and the node needs a C library as \
+        new as the one that railcheck was built with.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    for lost in &context.evidence.lost {
+        let (remedy, expected) = match lost.loss.cause {
+            LossCause::UnknownName => (&NAME, "a name that resolves"),
+            LossCause::KeyRefused => (&KEY, "a login without a prompt"),
+            LossCause::HostKey => (&HOST_KEY, "a host key that ssh knows"),
+            LossCause::OtherArchitecture => (&ARCHITECTURE, "the system that this railcheck was built for"),
+            LossCause::FolderNotWritable | LossCause::FolderNoExec => {
+                (&FOLDER, "a folder that can hold and run the agent")
+            }
+            LossCause::DidNotStart | LossCause::Protocol => (&LOGIN, "a greeting from the agent"),
+            LossCause::NoAnswer | LossCause::ConnectionRefused | LossCause::Ended | LossCause::Silent => continue,
+        };
+        out.report(Verdict::Unknown, Subject::node(&lost.node), remedy)
+            .observed(&lost.loss.detail)
+            .expected(expected)
+            .why("without its agent, nothing on the node can be checked or measured")
+            .rung(lost.rung);
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let fires = vec![("unknown gone", cluster(2).lose(LossCause::FolderNoExec).done())];
+    Examples { fires, quiet: vec![cluster(2).lose(LossCause::NoAnswer).done()] }
+}

@@ -1,0 +1,80 @@
+use super::prelude::*;
+use crate::analysis::bandwidth::{RailBandwidth, Standing};
+
+pub(super) const RULE: Rule = Rule {
+    id: "bandwidth-low",
+    title: "bandwidth is under the ceiling",
+    explanation: "Bandwidth is under 90% of the ceiling (fair) or under 65% (bad). The ceiling is the least of the \
+        link's payload rate and every PCIe hop, at both ends. If most of a rail is low, no node is blamed. A \
+        loopback test is fair at worst, and messages under 16 KiB are not graded.",
+    remedies: &[SHARED, NODE],
+    source: "Link rates and coding from rdma-core; packet overheads of 26 bytes for InfiniBand, 82 for RoCE v2, \
+        90 for TCP and 24 for PCIe.",
+    rung: Rung::Bandwidth,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const SHARED: Remedy = Remedy {
+    when: "Most of the rail is low",
+    action: "Look for a cause that the nodes share: the rate of their switch ports, an oversubscribed uplink, \
+        other traffic, or the MTU. See whether two nodes alone do better: `railcheck test bandwidth --nodes \
+        {nodes}`.",
+};
+const NODE: Remedy = Remedy {
+    when: "Few nodes are low",
+    action: "Run `railcheck check --nodes {node}`, and read the error counters of {device}.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    let mut passed: Vec<&Standing> = Vec::new();
+    for rail in &context.bandwidth {
+        let mut low: Vec<&Standing> = rail.short_of_ceiling().filter(|standing| !standing.cpu_limited).collect();
+        low.sort_by(|a, b| a.share().total_cmp(&b.share()));
+        passed.extend(rail.standings.iter().filter(|standing| standing.share() >= context.grading.good));
+        if rail.rail.members.len() > 1 && 2 * low.len() > rail.standings.len() {
+            report(context, out, rail, low[low.len() / 2], Some(&low));
+        } else {
+            low.iter().for_each(|standing| report(context, out, rail, standing, None));
+        }
+    }
+    if let Some(lowest) = passed.iter().min_by(|a, b| a.share().total_cmp(&b.share())) {
+        let (count, share) = (counted(passed.len(), "adapter"), percent(lowest.share()));
+        out.note(format!("{count} reached {} or more, {share} of the ceiling: {}", lowest.rate, lowest.limit.sum));
+    }
+}
+
+/// `group` is given where the finding is about most of the rail, of which `standing` is then the median.
+fn report(context: &Context, out: &mut Output, rail: &RailBandwidth, standing: &Standing, group: Option<&[&Standing]>) {
+    let members =
+        |most: usize| node_list(rail.rail, group.unwrap_or_default().iter().take(most).map(|low| &low.member));
+    let (subject, remedy, observed) = match group {
+        Some(_) => (rail_subject(rail.rail), &SHARED, format!("{} on {}", standing.rate, members(usize::MAX))),
+        None => ((&rail.rail.members[standing.member]).into(), &NODE, standing.rate.to_string()),
+    };
+    let loopback = rail.rail.members.len() == 1;
+    out.report(if loopback { Verdict::Fair } else { context.grading.verdict(standing.share()) }, subject, remedy)
+        .observed(observed)
+        .expected(format!("{} or more", standing.limit.rate * context.grading.good))
+        .why(format!("{}; {} is {} of that", standing.limit.sum, standing.rate, percent(standing.share())))
+        .with("nodes", members(2))
+        .shown_if(!loopback);
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let with_slow = |gbit| move |from, to| if from == 2 || to == 2 { gbit } else { 196.0 };
+    Examples {
+        fires: vec![
+            ("bad mlx5_0", cluster(4).measure(|_, _| 98.0).done()),
+            ("fair n2 mlx5_0", cluster(4).measure(with_slow(172.0)).done()),
+            ("fair? n0 mlx5_0", cluster(1).measure(|_, _| 90.0).done()),
+        ],
+        quiet: vec![
+            cluster(4).measure(with_slow(60.0)).done(),
+            cluster(2).tcp().measure(|_, _| 0.1).done(),
+            cluster(2).pcie(0, "gen3x16").pcie(1, "gen3x16").measure(|_, _| 110.0).done(),
+        ],
+    }
+}

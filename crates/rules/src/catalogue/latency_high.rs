@@ -1,0 +1,95 @@
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+use crate::analysis::on_rail;
+
+pub(super) const RULE: Rule = Rule {
+    id: "latency-high",
+    title: "latency is high",
+    explanation: "An adapter's best median latency is over the limit for its kind, one way: 5 us for InfiniBand, 10 us \
+        for RoCE, and 1 ms through the kernel (TCP, Soft-RoCE). That is fair, and bad from three times the \
+        limit on RDMA hardware. An adapter at three times its peers' median is fair too. Messages over 256 \
+        bytes are not graded.",
+    remedies: &[POWER],
+    source: "Public perftest logs show 1 to 2 us on InfiniBand, and each switch adds a little; sichek allows 10 \
+        us.",
+    rung: Rung::Latency,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const POWER: Remedy = Remedy {
+    when: "Always",
+    action: "Check the CPU governor and deep C-states (`cpupower idle-info`), interrupt coalescing (`ethtool \
+        -c`), and whether other work shares the cores or the link.",
+};
+
+const LARGEST_GRADED: Bytes = Bytes(256);
+const FACTOR: f64 = 3.0;
+
+fn check(context: &Context, out: &mut Output) {
+    for rail in &context.evidence.rails {
+        let mut best: BTreeMap<usize, f64> = BTreeMap::new();
+        for (from, to, test) in on_rail(context.evidence, rail).filter(|(.., test)| test.size <= LARGEST_GRADED) {
+            let Some(latency) = test.reading().and_then(|reading| reading.latency) else { continue };
+            let one_way = latency.median.0 / if test.operation == Some(Operation::Read) { 2.0 } else { 1.0 };
+            for member in [from, to] {
+                best.entry(member).and_modify(|best| *best = best.min(one_way)).or_insert(one_way);
+            }
+        }
+        let Some(usual) = stats::median(best.values().copied()) else { continue };
+        let (limit, kind, hardware) = limit(context.evidence, rail);
+        let mut report = |subject: Subject, seconds: f64, allowed: f64, expected: String| {
+            let verdict = if hardware && seconds > FACTOR * limit.0 { Verdict::Bad } else { Verdict::Fair };
+            out.report(verdict, subject, &POWER)
+                .observed(format!("{} one way", Seconds(seconds)))
+                .expected(expected)
+                .why(format!("the median, with its best partner, is {} times that", three_digits(seconds / allowed)));
+        };
+        if usual > limit.0 {
+            report(rail_subject(rail), usual, limit.0, format!("under {limit} for {kind}"));
+        }
+        // A tenth of the limit keeps the scheduler's jitter on fast paths from counting.
+        for (member, seconds) in best.iter().filter(|(_, seconds)| **seconds > FACTOR * usual + limit.0 / 10.0) {
+            report(
+                (&rail.members[*member]).into(),
+                *seconds,
+                usual,
+                format!("about {}, as its peers have", Seconds(usual)),
+            );
+        }
+    }
+}
+
+/// The limit, what it is for, and whether an adapter does the work.
+fn limit(evidence: &Evidence, rail: &Rail) -> (Seconds, &'static str, bool) {
+    let ports: Vec<&Port> = rail.members.iter().filter_map(|member| evidence.port(member)).collect();
+    match ports.first().filter(|_| !ports.iter().any(|port| port.software)).map(|port| port.layer) {
+        None => (Seconds::micros(1000.0), "the kernel's stack inside a cluster", false),
+        Some(Some(LinkLayer::Ethernet)) => (Seconds::micros(10.0), "RoCE", true),
+        Some(_) => (Seconds::micros(5.0), "InfiniBand", true),
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    fn timed(cluster: Cluster, micros: fn(usize, usize) -> f64) -> Evidence {
+        let latency = |time| Some(Latency { median: time, p99: time, max: time, samples: 1000 });
+        let timed = cluster.read(Rung::Latency, |from, to| Reading {
+            latency: latency(Seconds::micros(micros(from, to))),
+            ..Reading::default()
+        });
+        timed.with(|evidence| evidence.measurements.iter_mut().for_each(|test| test.size = Bytes(8))).done()
+    }
+    Examples {
+        fires: vec![
+            ("bad mlx5_0", timed(cluster(3), |_, _| 20.0)),
+            ("fair n3 mlx5_0", timed(cluster(4), |from, to| if from == 3 || to == 3 { 6.0 } else { 1.2 })),
+        ],
+        quiet: vec![
+            timed(cluster(3), |_, _| 1.6),
+            timed(cluster(3).tcp(), |from, _| if from == 0 { 60.0 } else { 15.0 }),
+        ],
+    }
+}

@@ -1,0 +1,135 @@
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "link-degraded",
+    title: "link runs under its rate",
+    explanation: "A port trained to a lower rate or width than `--link` states, than the same port on other nodes, or \
+        than like cards on the same network; or an InfiniBand link runs on one lane. Other kinds of card, \
+        other networks, and two-lane links such as HDR100 are not faults.",
+    remedies: &[CABLE, INTERFACE],
+    source: "The port's `rate` in /sys/class/infiniband, and `speed` in /sys/class/net.",
+    rung: Rung::Configuration,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const CABLE: Remedy = Remedy {
+    when: "An RDMA port",
+    action: "Reseat or swap the cable of {device} on {node}, and compare the enabled speeds at both ends with \
+        `mlxlink -d {device}`.",
+};
+const INTERFACE: Remedy = Remedy {
+    when: "TCP ran over a slower interface",
+    action: "Name the fast interface with `--interface`, or check the cable and `ethtool {device}` on {node}.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    let evidence = context.evidence;
+    let live: Vec<(&Host, &Port, LinkRate)> =
+        evidence.ports().filter_map(|(host, port)| Some((host, port, port.wire_rate()?))).collect();
+    let mut by_name: BTreeMap<(&str, u8), Vec<(&Port, LinkRate)>> = BTreeMap::new();
+    for &(_, port, rate) in &live {
+        by_name.entry((&port.device, port.number)).or_default().push((port, rate));
+    }
+    for &(host, port, rate) in &live {
+        let twins = by_name[&(port.device.as_str(), port.number)].iter().filter(|(twin, _)| same_network(twin, port));
+        let twins: Vec<LinkRate> = twins.map(|(_, rate)| *rate).collect();
+        let Some((wanted, reason, shown)) = wanted_rate(evidence, host, port, rate, &twins) else { continue };
+        let share = rate.data_rate(port.layer) / wanted.data_rate(port.layer);
+        // One node's Ethernet cards often serve networks of different speeds.
+        let verdict = if shown || port.layer != Some(LinkLayer::Ethernet) { Verdict::Bad } else { Verdict::Fair };
+        out.report(verdict, port_subject(host, port), &CABLE)
+            .observed(rate.to_string())
+            .expected(format!("{wanted}, {reason}"))
+            .why(format!("{} / {} = {}", rate.data_rate(port.layer), wanted.data_rate(port.layer), percent(share)))
+            .shown_if(shown)
+            .origin(&port.origin);
+    }
+    check_tcp_interfaces(context, out);
+}
+
+fn same_network(a: &Port, b: &Port) -> bool {
+    a.is_like(b) && a.manager_lid == b.manager_lid
+}
+
+/// The higher rate that the port should have, the reason, and whether that is certain.
+fn wanted_rate(
+    evidence: &Evidence,
+    host: &Host,
+    port: &Port,
+    rate: LinkRate,
+    twins: &[LinkRate],
+) -> Option<(LinkRate, &'static str, bool)> {
+    let is_higher = |other: &LinkRate| other.label() > rate.label();
+    let in_node = |wanted: &dyn Fn(&Port) -> bool| -> Vec<LinkRate> {
+        host.ports.iter().filter(|other| wanted(other)).filter_map(Port::wire_rate).collect()
+    };
+    // A stated rate is that of the node's fastest network, not of its storage or management ports.
+    let on_slower_network = in_node(&|other| !same_network(other, port)).iter().any(is_higher);
+    if let Some(stated) = evidence.stated.link.filter(|stated| is_higher(stated) && !on_slower_network) {
+        return Some((stated, "as stated", true));
+    }
+    let from_peers = match twins {
+        [_, _, ..] => usual(twins).map(|rate| (rate, "as on the other nodes", true)),
+        _ => usual(&in_node(&|other| same_network(other, port)))
+            .map(|rate| (rate, "as on like cards in this node", false)),
+    };
+    from_peers.filter(|(wanted, ..)| is_higher(wanted)).or(match rate {
+        LinkRate::Lanes { generation, lanes: 1 } if port.layer != Some(LinkLayer::Ethernet) => {
+            Some((LinkRate::four_lanes(generation), "since a link falls back to one lane when others fail", false))
+        }
+        _ => None,
+    })
+}
+
+/// The rate that at least half of them reach.
+fn usual(rates: &[LinkRate]) -> Option<LinkRate> {
+    let mut sorted = rates.to_vec();
+    sorted.sort_by(|a, b| a.label().0.total_cmp(&b.label().0));
+    sorted.get(sorted.len() / 2).copied()
+}
+
+fn check_tcp_interfaces(context: &Context, out: &mut Output) {
+    let Some(stated) = context.evidence.stated.link.map(LinkRate::label) else { return };
+    let measured = context.bandwidth.iter().filter(|rail| rail.rail.protocol == Protocol::Tcp && !rail.rail.fallback);
+    for member in measured.flat_map(|rail| &rail.rail.members) {
+        let interface = context.evidence.host(&member.node).zip(member.device.as_deref());
+        if let Some(speed) =
+            interface.and_then(|(host, name)| host.interface(name)?.speed).filter(|speed| *speed < stated)
+        {
+            out.report(Verdict::Unknown, member, &INTERFACE)
+                .observed(format!("the interface runs at {speed}"))
+                .expected(format!("{stated}, as stated"))
+                .why("either this link is degraded, or the stated link is another one and was not tested")
+                .suspected();
+        }
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let at = |device, rate: &str| Port { rate: rate.parse().ok(), ..port(device) };
+    let storage = Port { manager_lid: Some(9), ..at("storage", "EDR") };
+    let slow_ethernet =
+        cluster(2).tcp().link("100G").host(1, |host| host.interfaces[0].speed = Some(BitRate::gbit(1.0)));
+    Examples {
+        fires: vec![
+            ("bad n2 mlx5_0", cluster(3).host(2, |host| host.ports[0].rate = "2xHDR".parse().ok()).done()),
+            ("bad n0 mlx5_0", cluster(1).link("NDR").done()),
+            ("bad? n0 c", cluster(1).host(0, |host| host.ports.extend([port("b"), at("c", "EDR")])).done()),
+            ("bad? n0 a", cluster(1).host(0, |host| host.ports = vec![at("a", "1xEDR")]).done()),
+            ("unknown? n1 eth0", slow_ethernet.measure(|_, _| 0.94).done()),
+        ],
+        quiet: vec![
+            cluster(1).link("200G").host(0, |host| host.ports.push(storage)).done(),
+            cluster(3).each_host(|host| host.ports.extend([port("b"), at("c", "HDR100")])).done(),
+            cluster(1)
+                .link("20G")
+                .host(0, |host| (host.ports[0].software, host.ports[0].rate) = (true, "1xSDR".parse().ok()))
+                .done(),
+        ],
+    }
+}

@@ -1,0 +1,152 @@
+//! The rules: one file each, named in the list below.
+
+mod agent_not_started;
+mod bandwidth_low;
+mod data_corrupted;
+mod hardware_not_stated;
+mod latency_high;
+mod link_degraded;
+mod memlock_limited;
+mod messages_too_small;
+mod mtu_mismatch;
+mod nic_fault;
+mod no_subnet_manager;
+mod node_busy;
+mod node_unreachable;
+mod not_measured;
+mod pair_unreachable;
+mod pcie_caps_link;
+mod pcie_link_narrow;
+mod pcie_link_slow;
+mod port_down;
+mod rdma_protection_error;
+mod rdma_retry_exceeded;
+mod rdma_unusable;
+mod result_implausible;
+mod roce_gid_wrong;
+mod run_interrupted;
+mod slow_node;
+mod slow_pair;
+mod test_cpu_limited;
+mod test_failed;
+
+use crate::Rule;
+
+/// From causes to consequences: findings that are equally bad keep this order.
+pub const RULES: &[&Rule] = &[
+    &run_interrupted::RULE,
+    &port_down::RULE,
+    &no_subnet_manager::RULE,
+    &link_degraded::RULE,
+    &pcie_link_narrow::RULE,
+    &pcie_link_slow::RULE,
+    &pcie_caps_link::RULE,
+    &memlock_limited::RULE,
+    &roce_gid_wrong::RULE,
+    &rdma_unusable::RULE,
+    &node_unreachable::RULE,
+    &agent_not_started::RULE,
+    &pair_unreachable::RULE,
+    &mtu_mismatch::RULE,
+    &data_corrupted::RULE,
+    &rdma_protection_error::RULE,
+    &nic_fault::RULE,
+    &rdma_retry_exceeded::RULE,
+    &result_implausible::RULE,
+    &slow_node::RULE,
+    &slow_pair::RULE,
+    &bandwidth_low::RULE,
+    &latency_high::RULE,
+    &messages_too_small::RULE,
+    &test_cpu_limited::RULE,
+    &hardware_not_stated::RULE,
+    &node_busy::RULE,
+    &test_failed::RULE,
+    &not_measured::RULE,
+];
+
+/// What nearly every rule needs.
+mod prelude {
+    pub(super) use railcheck_model::*;
+
+    pub(super) use crate::analysis::{Context, node_list, rail_subject};
+    #[cfg(test)]
+    pub(super) use crate::examples::*;
+    pub(super) use crate::rule::{Output, Remedy, Rule, host_subject, port_subject};
+}
+
+pub fn find(id: &str) -> Option<&'static Rule> {
+    RULES.iter().copied().find(|rule| rule.id == id)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use railcheck_model::{Evidence, Finding, Grading, Verdict};
+
+    use super::*;
+    use crate::judge;
+
+    fn findings(rule: &Rule, evidence: &Evidence) -> Vec<Finding> {
+        judge(evidence, Grading::default()).findings.into_iter().filter(|finding| finding.rule == rule.id).collect()
+    }
+
+    #[test]
+    fn every_rule_is_named_and_documented() {
+        let mut ids = HashSet::new();
+        for rule in RULES {
+            assert!(ids.insert(rule.id), "{} is listed twice", rule.id);
+            assert!(rule.id.chars().all(|c| c.is_ascii_lowercase() || c == '-'), "{}", rule.id);
+            assert!(rule.explanation.len() > 40 && !rule.source.is_empty() && !rule.remedies.is_empty(), "{}", rule.id);
+        }
+    }
+
+    #[test]
+    fn every_rule_fires_on_its_faulty_examples() {
+        for rule in RULES {
+            let examples = (rule.examples)().fires;
+            assert!(!examples.is_empty(), "{} has no firing example", rule.id);
+            for (number, (expected, evidence)) in examples.iter().enumerate() {
+                let found = findings(rule, evidence);
+                assert_eq!(crate::examples::outline(&found), *expected, "{} example {number}: {found:#?}", rule.id);
+                for finding in found {
+                    assert_ne!(finding.verdict, Verdict::Good);
+                    let texts = [&finding.observed, &finding.expected, &finding.why, &finding.next];
+                    assert!(texts.iter().all(|text| !text.is_empty()), "{finding:#?}");
+                    let opening = |remedy: &crate::Remedy| remedy.action.split('{').next().unwrap_or_default();
+                    assert!(
+                        rule.remedies.iter().any(|remedy| finding.next.starts_with(opening(remedy))),
+                        "{finding:#?}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_rule_is_quiet_on_its_harmless_examples() {
+        for rule in RULES {
+            let examples = (rule.examples)().quiet;
+            assert!(!examples.is_empty(), "{} has no quiet example", rule.id);
+            for (number, evidence) in examples.iter().enumerate() {
+                assert_eq!(findings(rule, evidence), [], "{} quiet example {number}", rule.id);
+            }
+        }
+    }
+
+    #[test]
+    fn a_healthy_cluster_is_good() {
+        let judgement = judge(&crate::examples::cluster(4).measure(|_, _| 196.0).done(), Grading::default());
+        assert_eq!((judgement.verdict, judgement.findings), (Verdict::Good, vec![]));
+    }
+
+    #[test]
+    fn a_narrow_slot_comes_before_the_slow_node_that_it_explains() {
+        let cluster = crate::examples::cluster(4).pcie(2, "gen4x8");
+        let evidence = cluster.measure(|from, to| if from == 2 || to == 2 { 110.0 } else { 196.0 }).done();
+        let findings = judge(&evidence, Grading::default()).findings;
+        assert_eq!(findings.iter().map(|f| f.rule.as_str()).collect::<Vec<_>>(), ["pcie-link-narrow", "slow-node"]);
+        assert!(findings[1].why.contains("PCIe gen 4 x8"), "{}", findings[1].why);
+    }
+}

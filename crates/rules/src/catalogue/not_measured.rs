@@ -1,0 +1,94 @@
+use std::collections::HashSet;
+
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "not-measured",
+    title: "nothing was measured",
+    explanation: "A node or adapter was to be tested, but had no partner to be tested with; or `check` found nothing \
+        that it can judge. No evidence is never good.",
+    remedies: &[NODES, PARTNER, HARDWARE],
+    source: "The run's own record.",
+    rung: Rung::Bandwidth,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const NODES: Remedy = Remedy {
+    when: "One machine, with no RDMA adapter",
+    action: "Name two or more nodes, to test the network between them: `railcheck diagnose --nodes 'gpu[01-08]'`.",
+};
+const PARTNER: Remedy = Remedy {
+    when: "No partner was left",
+    action: "Test {node} together with a healthy, idle node on the same network.",
+};
+const HARDWARE: Remedy = Remedy {
+    when: "Nothing to check",
+    action: "Run it on a node with an RDMA adapter or a physical network card, outside any container.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    let evidence = context.evidence;
+    let Some(&top) = evidence.rungs.last().filter(|_| evidence.interrupted.is_none()) else { return };
+    if top == Rung::Configuration {
+        return check_something_was_read(evidence, out);
+    }
+    let graded = out.findings.iter().filter(|finding| finding.verdict >= Verdict::Unknown);
+    // A dead port, a failed test of the node, or a finding about its whole rail already says why it has no figure.
+    let stops_tests = |finding: &&Finding| {
+        let dead_port = [super::port_down::RULE.id, super::no_subnet_manager::RULE.id, super::memlock_limited::RULE.id];
+        finding.rung > Some(Rung::Configuration) || dead_port.contains(&finding.rule.as_str())
+    };
+    let accounted: Vec<Subject> = graded.filter(stops_tests).map(|finding| finding.subject.clone()).collect();
+    let tried: HashSet<&str> =
+        evidence.measurements.iter().flat_map(|test| [test.from.node.as_str(), &test.to.node]).collect();
+    let passed = evidence.measured(top).filter(|test| test.reading().is_some());
+    let measured: HashSet<&str> = passed.flat_map(|test| [test.from.node.as_str(), &test.to.node]).collect();
+    let alone = evidence.hosts.len() == 1 && evidence.lost.is_empty();
+    for node in evidence.hosts.iter().filter_map(|host| host.node.as_deref()).filter(|node| !measured.contains(node)) {
+        let covers = |subject: &Subject| match &subject.node {
+            Some(named) => named == node || subject.peer.as_deref() == Some(node),
+            None => tried.contains(node),
+        };
+        if !accounted.iter().any(covers) {
+            let (remedy, why) = match alone {
+                true => (&NODES, "a network test needs a second node, or an RDMA adapter for a loopback test"),
+                false => (&PARTNER, "it had no usable adapter, or no partner on the same network was left"),
+            };
+            out.report(Verdict::Unknown, Subject::node(node), remedy)
+                .observed(format!("no {top} test ran"))
+                .expected("at least one")
+                .why(why)
+                .rung(top);
+        }
+    }
+}
+
+fn check_something_was_read(evidence: &Evidence, out: &mut Output) {
+    for host in &evidence.hosts {
+        if host.ports.is_empty() && !host.pci.iter().any(|device| device.link.is_some()) {
+            out.report(Verdict::Unknown, host_subject(host), &HARDWARE)
+                .observed("no RDMA port, and no card with a PCIe link")
+                .expected("something to check")
+                .why("with nothing read, nothing can be called good")
+                .rung(Rung::Configuration);
+        }
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let asked = |cluster: Cluster| cluster.with(|evidence| evidence.rungs.push(Rung::Bandwidth));
+    Examples {
+        fires: vec![
+            ("unknown n0", asked(cluster(1).tcp()).done()),
+            ("unknown n0", asked(cluster(1).lose(LossCause::NoAnswer)).done()),
+            ("unknown n0", cluster(1).tcp().host(0, |host| host.pci.clear()).done()),
+        ],
+        quiet: vec![
+            cluster(2).measure(|_, _| 196.0).done(),
+            cluster(2).fail(Rung::Bandwidth, Cause::NoAnswer, |_, _| true).done(),
+        ],
+    }
+}

@@ -1,0 +1,81 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "pair-unreachable",
+    title: "no path between two nodes",
+    explanation: "Two adapters on one rail can't reach each other, and no single node explains it; or a TCP connection \
+        broke during a test. Adapters in different IP subnets may be apart by design, so there it is \
+        unknown. Different rails are never tested against each other.",
+    remedies: &[PATH, THIRD, EVERYWHERE],
+    source: "The reach tests: a TCP connection, or an RDMA write and read.",
+    rung: Rung::Reach,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const PATH: Remedy = Remedy {
+    when: "Both ends reach others",
+    action: "Check what lies between {node} and {peer}: routes, VLANs or partitions, and access lists.",
+};
+const THIRD: Remedy = Remedy {
+    when: "The ends can't be told apart",
+    action: "Add a third node to tell which end is at fault: `railcheck test reach --nodes \
+        {node},{peer},{other}`. A firewall may need the ports from `--port` opened.",
+};
+const EVERYWHERE: Remedy = Remedy {
+    when: "No pair connects",
+    action: "Look for a cause that all nodes share: a firewall (`--port` chooses the ports to open), or the wrong \
+        interface or device (`--interface`, `--device`).",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    let detail = |test: &Measurement| test.failure().map(|failure| failure.detail.clone()).unwrap_or_default();
+    for reach in &context.reach {
+        let (rail, members) = (reach.rail, &reach.rail.members);
+        let verdict = if rail.guessed { Verdict::Unknown } else { Verdict::Bad };
+        let expected = format!("an answer over {}", rail.protocol.title());
+        if let Some((.., test)) = reach.failed.first().filter(|_| reach.passed.is_empty() && members.len() != 2) {
+            out.report(verdict, rail_subject(rail), &EVERYWHERE)
+                .observed(detail(test))
+                .expected(expected)
+                .why(format!("all of {} failed", counted(reach.failed.len(), "test")))
+                .rung(test.rung);
+            continue;
+        }
+        for pair in &reach.blame.slow_pairs {
+            let Some(test) = reach.failure_of(pair.from, Some(pair.to)) else { continue };
+            let direction = Some(if pair.both_ways { Direction::Both } else { Direction::Send });
+            let subject = Subject { direction, ..Subject::pair(&members[pair.from], &members[pair.to]) };
+            let (remedy, why) = match pair.ends_cleared {
+                true => (&PATH, "both ends reach other nodes, so the fault lies between them"),
+                false => (&THIRD, "neither end has passed with another node, so it may be either, or the path"),
+            };
+            out.report(verdict, subject, remedy).observed(detail(test)).expected(&expected).why(why).rung(test.rung);
+        }
+        for (_, _, test) in reach.failed.iter().filter(|(from, to, _)| reach.passed.contains(&(*from, *to))) {
+            if rail.protocol == Protocol::Tcp {
+                out.report(Verdict::Bad, Subject::pair(&test.from, &test.to), &PATH)
+                    .observed(detail(test))
+                    .expected("a connection that holds")
+                    .why("the pair passed another test, so the path comes and goes")
+                    .suspected()
+                    .rung(test.rung);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let failing = |nodes, fails: fn(usize, usize) -> bool| cluster(nodes).fail(Rung::Reach, Cause::NoAnswer, fails);
+    Examples {
+        fires: vec![
+            ("bad n0 mlx5_0 n1 both", failing(4, |from, to| from + to == 1).done()),
+            ("bad n0 mlx5_0 n1 both", failing(2, |_, _| true).done()),
+            ("bad mlx5_0", failing(4, |_, _| true).done()),
+            ("unknown mlx5_0", failing(4, |_, _| true).with(|evidence| evidence.rails[0].guessed = true).done()),
+        ],
+        quiet: vec![failing(4, |from, to| from == 2 || to == 2).done()],
+    }
+}

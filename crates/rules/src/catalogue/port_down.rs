@@ -1,0 +1,118 @@
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "port-down",
+    title: "port is down",
+    explanation: "An RDMA port has no link. Many ports are uncabled on purpose, so it is a fault only on evidence: the \
+        same port is up on most other nodes, like cards in the node have more ports up, or the node has no \
+        live port at all. Any other down port gets a note.",
+    remedies: &[CABLE, ENABLE],
+    source: "The port's `state` and `phys_state` in /sys/class/infiniband.",
+    rung: Rung::Configuration,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const CABLE: Remedy = Remedy {
+    when: "No link",
+    action: "Check the cable and the switch port of {device} on {node}; `mlxlink -d {device} -m` shows whether a \
+        module is seated and why the link does not train.",
+};
+const ENABLE: Remedy = Remedy {
+    when: "The port is disabled",
+    action: "Bring up the interface on {node} with `ip link set {interface} up`. If it stays down, check the \
+        cable and the switch port.",
+};
+
+struct Reason {
+    verdict: Verdict,
+    shown: bool,
+    why: String,
+}
+
+fn check(context: &Context, out: &mut Output) {
+    let mut uncabled = Vec::new();
+    for (host, port) in context.evidence.ports().filter(|(_, port)| port.state == Some(PortState::Down)) {
+        let reason =
+            against_other_nodes(context.evidence, host, port).unwrap_or_else(|| against_like_cards(host, port));
+        let Some(Reason { verdict, shown, why }) = reason.or_else(|| only_dead_ports(host, port)) else {
+            uncabled.push(&port.device);
+            continue;
+        };
+        let physical = port.physical_state.as_deref().unwrap_or("unknown");
+        let interface = port.interface.as_ref().filter(|_| physical == "Disabled" || port.software);
+        out.report(verdict, port_subject(host, port), if interface.is_some() { &ENABLE } else { &CABLE })
+            .observed(format!("state down, physical state {physical}"))
+            .expected("active, LinkUp")
+            .why(why)
+            .with("interface", interface.map_or("", String::as_str))
+            .shown_if(shown)
+            .origin(&port.origin);
+    }
+    if !uncabled.is_empty() {
+        out.note(format!("down, and taken to be uncabled on purpose: {}", hostlist::fold(uncabled)));
+    }
+    for (test, failure) in context.failures(Cause::PortDown) {
+        out.report(Verdict::Bad, test.failing_ends().0, &CABLE)
+            .observed(&failure.detail)
+            .expected("active, LinkUp")
+            .why("it was active when the run began, so the link may be flapping")
+            .rung(test.rung);
+    }
+}
+
+/// None if no other node has this port.
+fn against_other_nodes(evidence: &Evidence, host: &Host, port: &Port) -> Option<Option<Reason>> {
+    let others = evidence.hosts.iter().filter(|other| other.node != host.node);
+    let twins: Vec<&Port> = others.filter_map(|other| other.port(&port.device, port.number)).collect();
+    let active = twins.iter().filter(|twin| twin.is_active()).count();
+    let why = format!("the same port is active on {active} of {}", counted(twins.len(), "other node"));
+    (!twins.is_empty())
+        .then(|| (2 * active >= twins.len()).then_some(Reason { verdict: Verdict::Bad, shown: true, why }))
+}
+
+fn against_like_cards(host: &Host, port: &Port) -> Option<Reason> {
+    let slot =
+        |port: &Port| port.pci_address.as_deref().and_then(|address| host.pci_device(address)).map(PciDevice::slot);
+    let card = |port: &Port| slot(port).unwrap_or(&port.device).to_owned();
+    let mut live_ports: BTreeMap<String, usize> = BTreeMap::new();
+    for like in host.ports.iter().filter(|like| like.is_like(port)) {
+        *live_ports.entry(card(like)).or_default() += usize::from(like.state != Some(PortState::Down));
+    }
+    let own = live_ports.get(&card(port))?;
+    let (better, cards) = (live_ports.values().filter(|live| *live > own).count(), live_ports.len());
+    let why = format!("{better} of {cards} like cards in this node have more ports up");
+    match (2 * better).cmp(&cards) {
+        std::cmp::Ordering::Greater => Some(Reason { verdict: Verdict::Bad, shown: false, why }),
+        // Without addresses, half being down is just what the second ports of two-port cards look like.
+        std::cmp::Ordering::Equal if slot(port).is_some() => Some(Reason { verdict: Verdict::Fair, shown: false, why }),
+        _ => None,
+    }
+}
+
+fn only_dead_ports(host: &Host, port: &Port) -> Option<Reason> {
+    // Many Ethernet cards offer RDMA that nobody means to use.
+    let incidental = port.layer == Some(LinkLayer::Ethernet) && !port.software;
+    let verdict = if incidental { Verdict::Fair } else { Verdict::Bad };
+    let all_down = host.ports.iter().all(|port| port.state == Some(PortState::Down));
+    all_down.then(|| Reason { verdict, shown: false, why: "the node has no live RDMA port".to_owned() })
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let down = |device| Port { state: Some(PortState::Down), ..port(device) };
+    Examples {
+        fires: vec![
+            ("bad n1 mlx5_0", cluster(3).host(1, |host| host.ports[0].state = Some(PortState::Down)).done()),
+            ("bad? n0 c", cluster(1).host(0, |host| host.ports = vec![port("a"), port("b"), down("c")]).done()),
+            ("bad? n0 a", cluster(1).host(0, |host| host.ports = vec![down("a")]).done()),
+        ],
+        quiet: vec![
+            cluster(3).each_host(|host| host.ports.extend([port("b"), down("spare")])).done(),
+            cluster(1).host(0, |host| host.ports = vec![port("a"), down("b"), port("c"), down("d")]).done(),
+        ],
+    }
+}

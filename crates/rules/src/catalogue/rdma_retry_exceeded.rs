@@ -1,0 +1,42 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "rdma-retry-exceeded",
+    title: "RDMA gave up after its retries",
+    explanation: "A queue pair got no acknowledgement after all its retries (completion status 12), on a path that had \
+        worked and with a peer that was still alive. Packets are being lost for seconds on end.",
+    remedies: &[COUNTERS],
+    source: "enum ibv_wc_status in rdma-core's verbs.h. A wait is 4.096 us x 2^timeout, and there are seven \
+        retries.",
+    rung: Rung::Bandwidth,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const COUNTERS: Remedy = Remedy {
+    when: "Always",
+    action: "Look for a flapping link or heavy loss between {node} and {peer}: compare `rdma statistic show` and \
+        the port error counters before and after a test. On RoCE, check that PFC or ECN covers the traffic \
+        class in use.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    for reach in context.reach.iter().filter(|reach| reach.rail.protocol == Protocol::Rdma) {
+        for (.., test) in reach.failed.iter().filter(|(from, to, _)| reach.passed.contains(&(*from, *to))) {
+            let (end, other) = test.failing_ends();
+            out.report(Verdict::Bad, Subject::pair(end, other), &COUNTERS)
+                .observed(test.failure().map_or("", |failure| &failure.detail))
+                .expected("completion status 0")
+                .why("the pair passed another test and both agents still answered, so the path lost the packets")
+                .rung(test.rung);
+        }
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let under_load = |cluster: Cluster| cluster.fail(Rung::Bandwidth, Cause::RetryExceeded, |from, _| from == 0).done();
+    let reached = cluster(2).read(Rung::Reach, |_, _| Reading::default());
+    Examples { fires: vec![("bad n0 mlx5_0 n1", under_load(reached))], quiet: vec![under_load(cluster(2))] }
+}

@@ -1,0 +1,82 @@
+use super::prelude::*;
+use crate::analysis::reach::unroutable_gid;
+
+pub(super) const RULE: Rule = Rule {
+    id: "roce-gid-wrong",
+    title: "wrong GID index",
+    explanation: "The chosen GID index is empty, or nothing answered over a GID that can't cross a router (RoCE v1, or \
+        a link-local address) while the port has one that can. The right index differs between nodes and \
+        drivers, so railcheck picks it for each port unless told otherwise.",
+    remedies: &[CHOOSE, ADDRESS],
+    source: "`gids` and `gid_attrs` in /sys/class/infiniband.",
+    rung: Rung::Reach,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const CHOOSE: Remedy = Remedy {
+    when: "The port has a routable GID",
+    action: "Leave out `--gid-index`, or use index {index}; for jobs, `NCCL_IB_GID_INDEX={index}` or perftest's \
+        `-x {index}`.",
+};
+const ADDRESS: Remedy = Remedy {
+    when: "The port has none",
+    action: "Give the interface of {device} on {node} an IP address: RoCE v2 GIDs are made from it.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    let evidence = context.evidence;
+    for (test, failure) in evidence.measurements.iter().filter_map(|test| Some((test, test.failure()?))) {
+        for endpoint in [&test.from, &test.to] {
+            let port = evidence.port(endpoint);
+            let empty = evidence.gid_index.zip(port).filter(|(index, port)| port.gid(*index).is_none());
+            let (observed, why, shown) = match (failure.cause, unroutable_gid(evidence, test.protocol, endpoint)) {
+                (Cause::GidWrong, _) if empty.is_some() || endpoint == test.failing_ends().0 => {
+                    (failure.detail.clone(), "a queue pair needs a source address".to_owned(), true)
+                }
+                (cause, Some(gid)) if cause.is_unreachable() => (
+                    describe(gid),
+                    format!("that GID can't cross a router, and nothing answered: {}", failure.detail),
+                    false,
+                ),
+                _ => continue,
+            };
+            let best = port.and_then(Port::best_gid);
+            out.report(Verdict::Bad, endpoint, if best.is_some() { &CHOOSE } else { &ADDRESS })
+                .observed(observed)
+                .expected(best.map_or("a RoCE v2 GID with an IP address".to_owned(), describe))
+                .why(why)
+                .with("index", best.map_or(0, |gid| gid.index))
+                .shown_if(shown)
+                .rung(test.rung);
+        }
+    }
+}
+
+fn describe(gid: &Gid) -> String {
+    let version = gid.roce_version.map(|version| format!(", RoCE v{version}")).unwrap_or_default();
+    format!("GID index {} ({}{version})", gid.index, gid.ip())
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let gid =
+        |index, address: &str| Gid { index, address: address.parse().unwrap(), roce_version: Some(2), interface: None };
+    let roce = |index| {
+        let gids = vec![gid(0, "fe80::1"), gid(1, "::ffff:10.0.0.1")];
+        let ports = cluster(2)
+            .each_host(|host| (host.ports[0].layer, host.ports[0].gids) = (Some(LinkLayer::Ethernet), gids.clone()));
+        ports.with(|evidence| evidence.gid_index = Some(index))
+    };
+    Examples {
+        fires: vec![
+            ("bad n0 mlx5_0; bad n1 mlx5_0", roce(7).fail(Rung::Reach, Cause::GidWrong, |from, _| from == 0).done()),
+            ("bad? n0 mlx5_0; bad? n1 mlx5_0", roce(0).fail(Rung::Reach, Cause::RetryExceeded, |_, _| true).done()),
+        ],
+        quiet: vec![
+            roce(1).fail(Rung::Reach, Cause::RetryExceeded, |_, _| true).done(),
+            roce(0).fail(Rung::Reach, Cause::RetryExceeded, |_, _| false).done(),
+        ],
+    }
+}

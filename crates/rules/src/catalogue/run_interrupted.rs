@@ -1,0 +1,32 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "run-interrupted",
+    title: "the run was interrupted",
+    explanation: "The run was stopped by Ctrl-C or a signal. The report holds what had been measured by then, and is \
+        never good.",
+    remedies: &[AGAIN],
+    source: "The run's own record.",
+    rung: Rung::Configuration,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const AGAIN: Remedy = Remedy { when: "Always", action: "Run it again: `railcheck runs rerun last`" };
+
+fn check(context: &Context, out: &mut Output) {
+    if let Some(rung) = context.evidence.interrupted {
+        out.report(Verdict::Unknown, Subject::default(), &AGAIN)
+            .observed(format!("stopped during the {rung} rung"))
+            .expected("every rung finished")
+            .why("what had not been measured can't be graded, and suspects may not have been retested")
+            .rung(rung);
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let stopped = cluster(2).with(|evidence| evidence.interrupted = Some(Rung::Latency));
+    Examples { fires: vec![("unknown", stopped.done())], quiet: vec![cluster(2).done()] }
+}

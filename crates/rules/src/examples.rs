@@ -1,0 +1,149 @@
+//! Small clusters for the rules' examples.
+
+use railcheck_model::*;
+
+pub(crate) struct Examples {
+    /// The findings as `outline` writes them, and the evidence that must give them.
+    pub fires: Vec<(&'static str, Evidence)>,
+    pub quiet: Vec<Evidence>,
+}
+
+/// Such as "bad n2 mlx5_0 send; fair? n3". The question mark is for suspected.
+pub(crate) fn outline(findings: &[Finding]) -> String {
+    let line = |finding: &Finding| {
+        let Subject { node, device, peer, direction, .. } = finding.subject.clone();
+        let doubt = if finding.certainty == Certainty::Suspected { "?" } else { "" };
+        let parts = [Some(format!("{}{doubt}", finding.verdict)), node, device, peer, direction.map(|d| d.to_string())];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    };
+    findings.iter().map(line).collect::<Vec<_>>().join("; ")
+}
+
+pub(crate) struct Cluster(Evidence);
+
+pub(crate) fn port(device: &str) -> Port {
+    Port {
+        device: device.into(),
+        number: 1,
+        state: Some(PortState::Active),
+        layer: Some(LinkLayer::InfiniBand),
+        rate: "HDR".parse().ok(),
+        lid: Some(7),
+        manager_lid: Some(1),
+        model: Some("MT4123".into()),
+        ..Port::default()
+    }
+}
+
+/// Nodes n0, n1 and so on, each with one HDR adapter in a gen 4 x16 slot.
+pub(crate) fn cluster(nodes: usize) -> Cluster {
+    let link = "gen4x16".parse().ok();
+    let device =
+        |address: &str, kind| PciDevice { address: address.into(), kind, link, capable: link, ..PciDevice::default() };
+    let host = |number| Host {
+        node: Some(format!("n{number}")),
+        ports: vec![Port { pci_address: Some("0000:3b:00.0".into()), ..port("mlx5_0") }],
+        pci: vec![
+            PciDevice { parent: Some("0000:3a:00.0".into()), ..device("0000:3b:00.0", PciKind::Network) },
+            device("0000:3a:00.0", PciKind::Bridge),
+        ],
+        memlock: Some(Memlock::default()),
+        ..Host::default()
+    };
+    let member = |number| Endpoint { node: format!("n{number}"), device: Some("mlx5_0".into()), port: Some(1) };
+    let rail = Rail {
+        protocol: Protocol::Rdma,
+        name: "mlx5_0".into(),
+        members: (0..nodes).map(member).collect(),
+        guessed: false,
+        fallback: false,
+    };
+    let hosts = (0..nodes).map(host).collect();
+    Cluster(Evidence { rungs: vec![Rung::Configuration], hosts, rails: vec![rail], ..Evidence::default() })
+}
+
+impl Cluster {
+    pub(crate) fn done(self) -> Evidence {
+        self.0
+    }
+
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut Evidence)) -> Self {
+        change(&mut self.0);
+        self
+    }
+
+    pub(crate) fn host(self, node: usize, change: impl FnOnce(&mut Host)) -> Self {
+        self.with(|evidence| change(&mut evidence.hosts[node]))
+    }
+
+    pub(crate) fn each_host(self, change: impl Fn(&mut Host)) -> Self {
+        self.with(|evidence| evidence.hosts.iter_mut().for_each(change))
+    }
+
+    pub(crate) fn pcie(self, node: usize, link: &str) -> Self {
+        self.host(node, |host| host.pci[0].link = link.parse().ok())
+    }
+
+    pub(crate) fn link(self, rate: &str) -> Self {
+        self.with(|evidence| evidence.stated.link = rate.parse().ok())
+    }
+
+    /// Makes the rail TCP on a virtual eth0.
+    pub(crate) fn tcp(self) -> Self {
+        let interface = Interface { name: "eth0".into(), up: true, mtu: Some(1500), ..Interface::default() };
+        self.each_host(|host| (host.ports, host.interfaces) = (vec![], vec![interface.clone()])).with(|evidence| {
+            evidence.rails[0].protocol = Protocol::Tcp;
+            evidence.rails[0]
+                .members
+                .iter_mut()
+                .for_each(|member| (member.device, member.port) = (Some("eth0".into()), None));
+        })
+    }
+
+    /// Tests every pair in both directions.
+    pub(crate) fn test(mut self, rung: Rung, outcome: impl Fn(usize, usize) -> Outcome) -> Self {
+        let Rail { protocol, members, .. } = self.0.rails[0].clone();
+        self.0.rungs.push(rung);
+        for (from, to) in (0..members.len()).flat_map(|from| (0..members.len()).map(move |to| (from, to))) {
+            if from != to || members.len() == 1 {
+                let (outcome, from, to) = (outcome(from, to), members[from].clone(), members[to].clone());
+                let size = Bytes::kib(64);
+                let test =
+                    Measurement { rung, protocol, operation: None, from, to, round: 1, size, parallel: 1, outcome };
+                self.0.measurements.push(test);
+            }
+        }
+        self
+    }
+
+    pub(crate) fn read(self, rung: Rung, reading: impl Fn(usize, usize) -> Reading) -> Self {
+        self.test(rung, |from, to| Outcome::Measured(reading(from, to)))
+    }
+
+    /// Bandwidth, in Gb/s.
+    pub(crate) fn measure(self, gbit: impl Fn(usize, usize) -> f64) -> Self {
+        self.read(Rung::Bandwidth, |from, to| Reading {
+            rate: Some(BitRate::gbit(gbit(from, to))),
+            ..Reading::default()
+        })
+    }
+
+    pub(crate) fn fail(self, rung: Rung, cause: Cause, fails: impl Fn(usize, usize) -> bool) -> Self {
+        self.test(rung, |from, to| match fails(from, to) {
+            true => Outcome::Failed(Failure::new(cause, "planted")),
+            false => Outcome::Measured(Reading::default()),
+        })
+    }
+
+    pub(crate) fn lose(self, cause: LossCause) -> Self {
+        self.with(|evidence| {
+            evidence.lost.push(LostNode { node: "gone".into(), loss: Loss::new(cause, "planted"), rung: Rung::Reach })
+        })
+    }
+}
+
+/// The examples of a rule that reports one cause of failure.
+pub(crate) fn failing(cause: Cause, outline: &'static str) -> Examples {
+    let fires = vec![(outline, cluster(2).fail(Rung::Bandwidth, cause, |from, _| from == 0).done())];
+    Examples { fires, quiet: vec![cluster(2).fail(Rung::Bandwidth, Cause::NodeLost, |_, _| true).done()] }
+}

@@ -1,0 +1,176 @@
+//! What a rule is, and how it reports.
+
+use std::collections::HashSet;
+
+use railcheck_model::{Certainty, Finding, Host, Note, Origin, Port, Rung, Skipped, Subject, Verdict};
+
+use crate::analysis::Context;
+
+/// One text serves findings, `railcheck rules` and the manual.
+pub struct Rule {
+    pub id: &'static str,
+    /// The fault in a few words, to follow a subject: "gpu07: port is down".
+    pub title: &'static str,
+    /// When it fires, how it is graded, and what it lets pass.
+    pub explanation: &'static str,
+    pub remedies: &'static [Remedy],
+    /// Where its figures and thresholds come from.
+    pub source: &'static str,
+    pub(crate) rung: Rung,
+    pub(crate) check: fn(&Context, &mut Output),
+    #[cfg(test)]
+    pub(crate) examples: fn() -> crate::examples::Examples,
+}
+
+pub struct Remedy {
+    pub when: &'static str,
+    /// `{node}`, `{device}`, `{port}` and `{peer}` are filled from the finding's subject, and others by the rule.
+    pub action: &'static str,
+}
+
+/// A finding being written.
+pub(crate) struct Draft {
+    finding: Finding,
+    values: Vec<(&'static str, String)>,
+}
+
+impl Draft {
+    pub(crate) fn observed(&mut self, text: impl Into<String>) -> &mut Self {
+        self.finding.observed = text.into();
+        self
+    }
+
+    pub(crate) fn expected(&mut self, text: impl Into<String>) -> &mut Self {
+        self.finding.expected = text.into();
+        self
+    }
+
+    pub(crate) fn why(&mut self, text: impl Into<String>) -> &mut Self {
+        self.finding.why = text.into();
+        self
+    }
+
+    pub(crate) fn suspected(&mut self) -> &mut Self {
+        self.shown_if(false)
+    }
+
+    pub(crate) fn shown_if(&mut self, shown: bool) -> &mut Self {
+        self.finding.certainty = if shown { Certainty::Shown } else { Certainty::Suspected };
+        self
+    }
+
+    pub(crate) fn origin(&mut self, origin: &Option<Origin>) -> &mut Self {
+        self.finding.origin.clone_from(origin);
+        self
+    }
+
+    /// Where the fault showed, if not on the rule's own rung.
+    pub(crate) fn rung(&mut self, rung: Rung) -> &mut Self {
+        self.finding.rung = Some(rung);
+        self
+    }
+
+    /// Fills `{name}` in the remedy.
+    pub(crate) fn with(&mut self, name: &'static str, value: impl ToString) -> &mut Self {
+        self.values.push((name, value.to_string()));
+        self
+    }
+
+    fn finish(mut self, rule: &Rule) -> Finding {
+        let Subject { node, device, port, peer, .. } = self.finding.subject.clone();
+        let known = [("node", node), ("device", device), ("port", port.map(|port| port.to_string())), ("peer", peer)];
+        self.values.extend(known.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        let next = fill(&self.finding.next, &self.values);
+        Finding { rule: rule.id.to_owned(), next, rung: self.finding.rung.or(Some(rule.rung)), ..self.finding }
+    }
+}
+
+impl Remedy {
+    /// The action with a capital name in each blank, for the manual.
+    pub fn generic(&self) -> String {
+        fill(self.action, &[])
+    }
+}
+
+/// Values come from nodes and pastes and land in commands that people copy, so they are quoted for the shell.
+fn fill(template: &str, values: &[(&str, String)]) -> String {
+    let mut parts = template.split('{');
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for (name, rest) in parts.filter_map(|part| part.split_once('}')) {
+        text += &match values.iter().find(|(known, _)| *known == name) {
+            Some((_, value)) if value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/@,=+%".contains(c)) => {
+                value.clone()
+            }
+            Some((_, value)) => format!("'{}'", value.replace('\'', r"'\''")),
+            None => name.to_uppercase(),
+        };
+        text += rest;
+    }
+    text
+}
+
+#[derive(Default)]
+pub(crate) struct Output {
+    pub findings: Vec<Finding>,
+    pub notes: Vec<Note>,
+    pub skipped: Vec<Skipped>,
+    drafts: Vec<Draft>,
+    rule: &'static str,
+}
+
+impl Output {
+    /// Keeps the rule's first finding about each subject.
+    pub(crate) fn run(&mut self, rule: &Rule, context: &Context) {
+        self.rule = rule.id;
+        (rule.check)(context, self);
+        let mut subjects = HashSet::new();
+        let drafts = self.drafts.drain(..).filter(|draft| subjects.insert(draft.finding.subject.clone()));
+        self.findings.extend(drafts.map(|draft| draft.finish(rule)));
+    }
+
+    pub(crate) fn report(&mut self, verdict: Verdict, subject: impl Into<Subject>, remedy: &Remedy) -> &mut Draft {
+        let finding = Finding {
+            rule: String::new(),
+            verdict,
+            certainty: Certainty::Shown,
+            subject: subject.into(),
+            observed: String::new(),
+            expected: String::new(),
+            why: String::new(),
+            next: remedy.action.to_owned(),
+            rung: None,
+            origin: None,
+        };
+        self.drafts.push_mut(Draft { finding, values: Vec::new() })
+    }
+
+    pub(crate) fn note(&mut self, text: impl Into<String>) {
+        let note = Note::new(self.rule, text);
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub(crate) fn skip(&mut self, host: &Host, why: impl Into<String>) {
+        self.skipped.push(Skipped::new(self.rule, why).on(host.node.as_deref()));
+    }
+}
+
+pub(crate) fn host_subject(host: &Host) -> Subject {
+    Subject { node: host.node.clone(), ..Subject::default() }
+}
+
+pub(crate) fn port_subject(host: &Host, port: &Port) -> Subject {
+    Subject { device: Some(port.device.clone()), port: Some(port.number), ..host_subject(host) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fill;
+
+    #[test]
+    fn outside_text_is_quoted_in_commands() {
+        let values = [("device", "a'; reboot {node}".to_owned()), ("node", "gpu07".to_owned())];
+        assert_eq!(fill("ssh {node} ibstat {device} {port}", &values), r"ssh gpu07 ibstat 'a'\''; reboot {node}' PORT");
+    }
+}

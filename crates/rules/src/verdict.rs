@@ -1,0 +1,73 @@
+//! From findings to their order, the overall verdict and one sentence.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use railcheck_model::{Finding, Rung, Verdict, counted, hostlist};
+
+use crate::analysis::Context;
+use crate::find;
+
+/// Worst first, and among equals in the catalogue's order, which runs from causes to consequences. A fault in an
+/// adapter's configuration ranks as high as the worst result measured on that adapter, since it may be the cause.
+pub(crate) fn order(findings: &mut [Finding]) {
+    let adapter = |finding: &Finding| (finding.subject.node.clone(), finding.subject.device.clone());
+    let mut worst_result = HashMap::new();
+    for finding in
+        findings.iter().filter(|finding| finding.rung > Some(Rung::Reach) && finding.subject.device.is_some())
+    {
+        let worst = worst_result.entry(adapter(finding)).or_insert(finding.verdict);
+        *worst = finding.verdict.max(*worst);
+    }
+    findings.sort_by_cached_key(|finding| {
+        let consequence = worst_result.get(&adapter(finding)).filter(|_| finding.rung == Some(Rung::Configuration));
+        Reverse(consequence.map_or(finding.verdict, |worst| finding.verdict.max(*worst)))
+    });
+}
+
+pub(crate) fn overall<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Verdict {
+    findings.into_iter().map(|finding| finding.verdict).max().unwrap_or(Verdict::Good)
+}
+
+pub(crate) fn first_broken_rung(findings: &[Finding]) -> Option<Rung> {
+    findings.iter().filter(|finding| finding.verdict == Verdict::Bad).filter_map(|finding| finding.rung).min()
+}
+
+pub(crate) fn summary(context: &Context, findings: &[Finding]) -> String {
+    const MOST_NAMED: usize = 3;
+    let mut rules: Vec<&str> = Vec::new();
+    for finding in findings {
+        if !rules.contains(&finding.rule.as_str()) {
+            rules.push(&finding.rule);
+        }
+    }
+    if rules.is_empty() {
+        return all_clear(context);
+    }
+    let name = |rule: &&str| {
+        let title = find(rule).map_or(*rule, |rule| rule.title);
+        let of_rule = findings.iter().filter(|finding| finding.rule == *rule);
+        match hostlist::fold(of_rule.filter_map(|finding| finding.subject.node.as_deref())) {
+            nodes if nodes.is_empty() => title.to_owned(),
+            nodes => format!("{nodes}: {title}"),
+        }
+    };
+    let mut parts: Vec<String> = rules.iter().take(MOST_NAMED).map(name).collect();
+    if rules.len() > MOST_NAMED {
+        parts.push(format!("and {} of finding", counted(rules.len() - MOST_NAMED, "more kind")));
+    }
+    parts.join("; ") + "."
+}
+
+fn all_clear(context: &Context) -> String {
+    let evidence = context.evidence;
+    let nodes = counted(evidence.hosts.len(), "node");
+    let crossed = evidence.measurements.iter().any(|test| !test.is_loopback());
+    match evidence.rungs.last() {
+        Some(Rung::Reach) if crossed => format!("{nodes} reach each other."),
+        Some(Rung::Latency) if crossed => format!("Latency between {nodes} is normal."),
+        Some(Rung::Bandwidth) if crossed => format!("The network between {nodes} is as fast as its hardware allows."),
+        Some(Rung::Configuration) | None => format!("No fault in the configuration of {nodes}."),
+        Some(_) => "RDMA works inside this machine; no cable or switch was tested.".to_owned(),
+    }
+}

@@ -1,0 +1,173 @@
+//! The history of runs, in one SQLite file.
+//!
+//! Homes are often on NFS, where SQLite's write-ahead log is unsafe since it needs shared memory. So the file uses a
+//! rollback journal and ordinary file locks, and every write is one short transaction.
+
+mod migrations;
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use railcheck_model::{Evidence, Report, Request, Verdict};
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// How long a command waits for another one's write.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("its folder can't be made: {0}")]
+    Folder(#[from] std::io::Error),
+    #[error("{0}")]
+    Database(String),
+    #[error("a stored run can't be read: {0}")]
+    Document(#[from] serde_json::Error),
+    #[error("it was written by a newer railcheck (format {found}; this one knows {known})")]
+    Newer { found: usize, known: usize },
+    #[error("no run has the id '{0}'; `railcheck runs list` shows them")]
+    NoSuchRun(String),
+    #[error("several runs have an id that starts with '{0}'")]
+    Ambiguous(String),
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Database(error.to_string())
+    }
+}
+
+/// Which old runs to drop when a new one is saved. By default, none.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub keep_runs: Option<std::num::NonZeroU32>,
+    pub keep_days: Option<std::num::NonZeroU16>,
+}
+
+/// One line of the history.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct RunSummary {
+    pub id: String,
+    pub started: Timestamp,
+    pub command: String,
+    pub target: String,
+    pub verdict: Verdict,
+    pub summary: String,
+    pub interrupted: bool,
+}
+
+pub struct History {
+    connection: Connection,
+}
+
+impl History {
+    pub fn open(file: &Path) -> Result<Self, StoreError> {
+        if let Some(folder) = file.parent() {
+            // Reports name a site's nodes and addresses, and login nodes are shared.
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        let mut connection = Connection::open(file)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        migrations::apply(&mut connection)?;
+        Ok(Self { connection })
+    }
+
+    pub fn save(
+        &mut self,
+        request: &Request,
+        evidence: &Evidence,
+        report: &Report,
+        retention: Retention,
+    ) -> Result<(), StoreError> {
+        let documents =
+            [serde_json::to_string(request)?, serde_json::to_string(report)?, serde_json::to_string(evidence)?];
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        transaction.execute(
+            "INSERT INTO runs (id, started_ms, command, target, verdict, summary, interrupted, request, report, evidence)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                report.id,
+                report.started.as_millisecond(),
+                report.command,
+                report.target,
+                report.judgement.verdict.name(),
+                report.judgement.summary,
+                report.interrupted,
+                documents[0],
+                documents[1],
+                documents[2],
+            ],
+        )?;
+        if let Some(count) = retention.keep_runs {
+            let sql = "DELETE FROM runs WHERE number NOT IN (SELECT number FROM runs ORDER BY number DESC LIMIT ?)";
+            transaction.execute(sql, [count.get()])?;
+        }
+        if let Some(days) = retention.keep_days {
+            let age = SignedDuration::from_hours(24 * i64::from(days.get())).as_millis() as i64;
+            transaction.execute("DELETE FROM runs WHERE started_ms < ?", [report.started.as_millisecond() - age])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// The newest first.
+    pub fn list(&self, limit: u32) -> Result<Vec<RunSummary>, StoreError> {
+        let sql = "SELECT id, started_ms, command, target, verdict, summary, interrupted FROM runs ORDER BY number DESC LIMIT ?";
+        let summary = |row: &Row| {
+            Ok(RunSummary {
+                id: row.get(0)?,
+                started: Timestamp::from_millisecond(row.get(1)?).unwrap_or_default(),
+                command: row.get(2)?,
+                target: row.get(3)?,
+                verdict: row.get::<_, String>(4)?.parse().unwrap_or(Verdict::Unknown),
+                summary: row.get(5)?,
+                interrupted: row.get(6)?,
+            })
+        };
+        Ok(self.connection.prepare(sql)?.query_map([limit], summary)?.collect::<Result<_, _>>()?)
+    }
+
+    /// The whole id of the run that a user means: by the start of its id, or as "last".
+    pub fn resolve(&self, name: &str) -> Result<String, StoreError> {
+        let ids: Vec<String> = match name {
+            "last" => self.list(1)?.into_iter().map(|run| run.id).collect(),
+            "" => Vec::new(),
+            _ => {
+                let mut query =
+                    self.connection.prepare("SELECT id FROM runs WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2")?;
+                query.query_map([name], |row| row.get(0))?.collect::<Result<_, _>>()?
+            }
+        };
+        match &ids[..] {
+            [] => Err(StoreError::NoSuchRun(name.to_owned())),
+            [id] => Ok(id.clone()),
+            _ => Err(StoreError::Ambiguous(name.to_owned())),
+        }
+    }
+
+    pub fn request(&self, id: &str) -> Result<Request, StoreError> {
+        self.document("SELECT request FROM runs WHERE id = ?", id)
+    }
+
+    pub fn report(&self, id: &str) -> Result<Report, StoreError> {
+        self.document("SELECT report FROM runs WHERE id = ?", id)
+    }
+
+    pub fn evidence(&self, id: &str) -> Result<Evidence, StoreError> {
+        self.document("SELECT evidence FROM runs WHERE id = ?", id)
+    }
+
+    fn document<T: DeserializeOwned>(&self, sql: &str, id: &str) -> Result<T, StoreError> {
+        let text: Option<String> = self.connection.query_row(sql, [id], |row| row.get(0)).optional()?;
+        Ok(serde_json::from_str(&text.ok_or_else(|| StoreError::NoSuchRun(id.to_owned()))?)?)
+    }
+
+    pub fn delete(&self, id: &str) -> Result<(), StoreError> {
+        self.connection.execute("DELETE FROM runs WHERE id = ?", [id])?;
+        Ok(())
+    }
+}

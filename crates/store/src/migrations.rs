@@ -1,0 +1,40 @@
+//! The file's format. A released step is never edited: a change is a new step at the end.
+
+use rusqlite::{Connection, TransactionBehavior};
+
+use crate::StoreError;
+
+/// The large documents come last in a row, so listing runs never reads them.
+const STEPS: &[&str] = &["
+    CREATE TABLE runs (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        started_ms INTEGER NOT NULL,
+        command TEXT NOT NULL,
+        target TEXT NOT NULL,
+        verdict TEXT NOT NULL,
+        summary TEXT NOT NULL,
+        interrupted INTEGER NOT NULL,
+        request TEXT NOT NULL,
+        report TEXT NOT NULL,
+        evidence TEXT NOT NULL
+    );
+"];
+
+pub(crate) fn apply(connection: &mut Connection) -> Result<(), StoreError> {
+    if version(connection)? == STEPS.len() {
+        return Ok(());
+    }
+    // The version is read again under the write lock, since another command may be migrating at this moment.
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for step in &STEPS[version(&transaction)?..] {
+        transaction.execute_batch(step)?;
+    }
+    transaction.pragma_update(None, "user_version", STEPS.len() as u32)?;
+    Ok(transaction.commit()?)
+}
+
+fn version(connection: &Connection) -> Result<usize, StoreError> {
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
+    if found > STEPS.len() { Err(StoreError::Newer { found, known: STEPS.len() }) } else { Ok(found) }
+}

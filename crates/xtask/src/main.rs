@@ -1,0 +1,75 @@
+//! `cargo xtask TASK`.
+
+mod bench;
+mod packages;
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Result, bail, ensure};
+use railcheck_lab::{Lab, NOT_RUN_FILE, cache_folder, output_of};
+
+const USAGE: &str = "usage: cargo xtask TASK
+  test                 install what the labs need, then lint and test everything
+  bench [NAME]         measure railcheck beside its peers
+  docs                 write the generated pages under docs/
+  lab hosts|guests N   open a shell on the head node of a lab with nodes n1 to nN";
+const RULES_PAGE: &str = "docs/rules.md";
+
+fn main() -> Result<()> {
+    env::set_current_dir(workspace())?;
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<&str>>()[..] {
+        ["test"] => test(),
+        ["bench"] => bench::run(None),
+        ["bench", name] => bench::run(Some(name)),
+        ["docs"] => Ok(fs::write(RULES_PAGE, railcheck_render::rule_manual())?),
+        ["lab", "hosts", count] => shell(&Lab::with_hosts(count.parse()?)?),
+        ["lab", "guests", count] => shell(&Lab::with_guests(count.parse()?)?),
+        _ => bail!(USAGE),
+    }
+}
+
+fn workspace() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+fn run(line: &str) -> Result<()> {
+    eprintln!("+ {line}");
+    ensure!(Command::new("sh").args(["-c", line]).status()?.success(), "`{line}` failed");
+    Ok(())
+}
+
+fn test() -> Result<()> {
+    let in_ci = env::var_os("CI").is_some();
+    if let Err(error) = packages::install() {
+        ensure!(!in_ci, error);
+        eprintln!("warning: {error:#}");
+    }
+    let not_run = cache_folder()?.join(NOT_RUN_FILE);
+    fs::write(&not_run, "")?;
+    run("cargo fmt --all --check")?;
+    if in_ci || output_of(Command::new("shellcheck").arg("--version")).is_ok() {
+        run("shellcheck .ci/run crates/*/src/*.sh")?;
+    } else {
+        fs::write(&not_run, "shellcheck did not run: it is not installed\n")?;
+    }
+    run("cargo clippy --locked --workspace --all-targets -- -D warnings")?;
+    run("cargo test --locked --workspace --no-fail-fast")?;
+    eprint!("{}", fs::read_to_string(not_run)?);
+    Ok(())
+}
+
+fn shell(lab: &Lab) -> Result<()> {
+    let release = workspace().canonicalize()?.join("target/release");
+    let path = format!("{}:{}", release.display(), env::var("PATH")?);
+    lab.command("bash").arg("--norc").env("PATH", path).env("PS1", "lab$ ").stdin(Stdio::inherit()).status()?;
+    Ok(())
+}
+
+#[test]
+fn the_generated_docs_are_current() {
+    let page = fs::read_to_string(workspace().join(RULES_PAGE)).unwrap();
+    assert!(page == railcheck_render::rule_manual(), "run `cargo xtask docs`");
+}
