@@ -25,7 +25,8 @@ pub(crate) fn collect(root: &Root, host: &mut Host) {
         // An alias such as eth0:1 is an address of eth0.
         let own = addresses.iter().filter(|entry| entry.name.split(':').next() == Some(&name));
         host.interfaces.push(Interface {
-            up: state == "up" || state == "unknown",
+            // The operational state lags a change by up to a second.
+            up: state == "up" || root.parse(&format!("{folder}/carrier")) == Some(1),
             addresses: own.map(|entry| subnet(&entry.addr)).collect(),
             mtu: root.parse(&format!("{folder}/mtu")),
             speed: megabits.map(BitRate::mbit),

@@ -15,6 +15,10 @@ const USAGE: &str = "usage: cargo xtask TASK
   bench [NAME]         measure railcheck beside its peers
   docs                 write the generated pages under docs/
   lab hosts|guests N   open a shell on the head node of a lab with nodes n1 to nN";
+const LINTERS: [(&str, &str); 2] = [
+    ("shellcheck", ".ci/run crates/*/src/*.sh"),
+    ("cppcheck", "--quiet --error-exitcode=1 --enable=warning,portability crates/railcheck/tests"),
+];
 const RULES_PAGE: &str = "docs/rules.md";
 
 fn main() -> Result<()> {
@@ -48,13 +52,16 @@ fn test() -> Result<()> {
         eprintln!("warning: {error:#}");
     }
     let not_run = cache_folder()?.join(NOT_RUN_FILE);
-    fs::write(&not_run, "")?;
     run("cargo fmt --all --check")?;
-    if in_ci || output_of(Command::new("shellcheck").arg("--version")).is_ok() {
-        run("shellcheck .ci/run crates/*/src/*.sh")?;
-    } else {
-        fs::write(&not_run, "shellcheck did not run: it is not installed\n")?;
+    let mut missing = String::new();
+    for (linter, arguments) in LINTERS {
+        if in_ci || output_of(Command::new(linter).arg("--version")).is_ok() {
+            run(&format!("{linter} {arguments}"))?;
+        } else {
+            missing += &format!("{linter} did not run: it is not installed\n");
+        }
     }
+    fs::write(&not_run, missing)?;
     run("cargo clippy --locked --workspace --all-targets -- -D warnings")?;
     run("cargo test --locked --workspace --no-fail-fast")?;
     eprint!("{}", fs::read_to_string(not_run)?);

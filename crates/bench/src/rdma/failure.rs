@@ -50,7 +50,7 @@ pub(super) fn explain_completion(completion: Completion) -> Failure {
         9 => (Cause::DeviceError, "the peer refused the request"),
         10 => (Cause::Protection, "remote access error"),
         11 => (Cause::DeviceError, "the peer could not complete it"),
-        12 => (Cause::RetryExceeded, "no acknowledgement after 7 retries"),
+        12 => (Cause::RetryExceeded, "no acknowledgement after 7 tries"),
         13 => (Cause::Setup, "the peer posted no receive in time"),
         _ => (Cause::DeviceError, "device error"),
     };

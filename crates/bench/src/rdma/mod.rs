@@ -91,7 +91,7 @@ impl RdmaSide {
             mtu_bytes: own.mtu_bytes.min(peer.mtu_bytes),
             service_level: self.adapter.service_level,
             traffic_class: self.adapter.traffic_class,
-            // Eight waits of 0.27 s find a dead path quickly; eight of 1.07 s ride out congestion under load.
+            // Seven waits of 0.27 s find a dead path quickly; seven of 1.07 s ride out congestion under load.
             timeout_exponent: if self.test.rung == Rung::Reach { 16 } else { 18 },
             reads_asked: own.reads_asked.min(peer.reads_answered),
             reads_answered: own.reads_answered,

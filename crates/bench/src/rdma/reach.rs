@@ -25,7 +25,7 @@ pub(super) fn run(side: &mut RdmaSide, stop: &Stop) -> Result<Reading, Failure> 
     for work in [there, back] {
         queue.post(work)?;
         queue.wait(stop).map_err(|failure| match failure.cause {
-            Cause::RetryExceeded => Failure::new(
+            Cause::RetryExceeded | Cause::NoAnswer => Failure::new(
                 Cause::LargePacketsLost,
                 format!("an 8-byte RDMA write crossed, but {mtu}-byte packets did not"),
             ),

@@ -35,7 +35,7 @@ pub struct Path {
     pub mtu_bytes: u32,
     pub service_level: u8,
     pub traffic_class: u8,
-    /// Each of seven retries waits 4.096 us x 2^this.
+    /// Each of seven tries waits 4.096 us x 2^this.
     pub timeout_exponent: u8,
     pub reads_asked: u8,
     pub reads_answered: u8,
@@ -258,7 +258,8 @@ impl Channel {
                 qp_state: sys::IBV_QPS_RTS,
                 sq_psn: sequence_number,
                 timeout: path.timeout_exponent,
-                retry_cnt: 7,
+                // Soft-RoCE takes 7 to mean "for ever".
+                retry_cnt: 6,
                 // 7 waits without end for a late receiver; the caller's deadline bounds that.
                 rnr_retry: 7,
                 max_rd_atomic: path.reads_asked,

@@ -70,8 +70,7 @@ fn a_small_mtu_in_the_switch_is_found() {
     lab.sh("for n in 1 2; do ip -n n$n link set eth0 mtu 9000; done; ip link set p1 mtu 9000").unwrap();
     let report = run(&lab, "test reach --nodes n[1-2]");
     report.expect("bad", &["mtu-mismatch n1 n2"]);
-    // veth lets a VLAN tag's 4 bytes more than its MTU through.
-    assert_eq!(report.text(0, "observed"), "packets over 1504 bytes are lost");
+    assert_eq!(report.text(0, "observed"), "packets over 1500 bytes are lost");
 }
 
 #[test]

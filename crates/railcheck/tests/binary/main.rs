@@ -6,4 +6,5 @@ mod guests;
 mod history;
 mod hosts;
 mod local;
+mod stand_in;
 mod support;
