@@ -57,9 +57,9 @@ fn device(root: &Root, address: String) -> PciDevice {
         parent: root.ancestry(&folder).into_iter().nth(1).filter(|part| is_address(part)),
         link: link("current"),
         capable: link("max"),
-        max_payload: None,
         virtual_function: root.exists(&format!("{folder}/physfn")),
         origin: Some(Origin::file(&folder)),
         address,
+        ..PciDevice::default()
     }
 }

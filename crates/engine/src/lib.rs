@@ -2,6 +2,7 @@
 
 mod cluster;
 mod config;
+mod files;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -63,6 +64,8 @@ impl Engine {
         let (started, clock) = (Timestamp::now(), Instant::now());
         let evidence = match &request {
             Request::Cluster(cluster) => cluster::gather(cluster, &self.config, progress, cancelled).await?,
+            Request::Explain(explain) => files::explain(explain)?,
+            Request::Compare(compare) => files::compare(self, compare)?,
         };
         let report = Report {
             schema: REPORT_SCHEMA,

@@ -1,6 +1,10 @@
 //! Everything that a run learnt, before any judging.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{Event, NcclLog, PairTable, Recognised, Statement, Table};
 
 use crate::{BitRate, Endpoint, Hardware, Host, Measurement, Note, Port, Rail, Rung, Seconds, Skipped, named_enum};
 
@@ -20,6 +24,17 @@ pub struct Evidence {
     pub measurements: Vec<Measurement>,
     /// The rung that was under way when the run was stopped.
     pub interrupted: Option<Rung>,
+    pub tables: Vec<Table>,
+    pub pair_tables: Vec<PairTable>,
+    /// In the order in which they first appeared.
+    pub events: Vec<Event>,
+    pub nccl: Vec<NcclLog>,
+    pub statements: Vec<Statement>,
+    /// Versions, variables and other settings that the input names, for `compare`.
+    pub settings: BTreeMap<String, String>,
+    pub read: Vec<Recognised>,
+    /// For `compare`: the reference, and what is held against it.
+    pub compared: Option<Box<[Compared; 2]>>,
     pub notes: Vec<Note>,
     pub skipped: Vec<Skipped>,
 }
@@ -47,8 +62,16 @@ impl Evidence {
     }
 }
 
+/// One side of a comparison.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Compared {
+    pub name: String,
+    /// Several, if it was a folder of repeated runs.
+    pub runs: Vec<Evidence>,
+}
+
 /// Where a fact was read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub file: String,
     /// The first and the last line, counted from 1.
@@ -58,6 +81,16 @@ pub struct Origin {
 impl Origin {
     pub fn file(file: impl Into<String>) -> Self {
         Self { file: file.into(), lines: None }
+    }
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.lines {
+            None => f.write_str(&self.file),
+            Some([first, last]) if first == last => write!(f, "{}:{first}", self.file),
+            Some([first, last]) => write!(f, "{}:{first}-{last}", self.file),
+        }
     }
 }
 

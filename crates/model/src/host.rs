@@ -13,6 +13,8 @@ pub struct Host {
     pub node: Option<String>,
     /// Equal for two names of one machine.
     pub identity: Option<String>,
+    /// Read from pasted output, which may show only a part of the machine.
+    pub pasted: bool,
     pub kernel: Option<String>,
     pub virtual_machine: bool,
     pub ports: Vec<Port>,

@@ -2,26 +2,32 @@
 //!
 //! Requests, evidence and reports are stored as JSON, so a field may be added (with a default) but never renamed.
 
+mod claim;
 mod evidence;
 mod host;
 pub mod hostlist;
 mod link;
+mod logs;
 mod measurement;
 mod pcie;
 mod port;
 mod report;
 mod request;
 pub mod stats;
+mod table;
 mod units;
 
+pub use claim::*;
 pub use evidence::*;
 pub use host::*;
 pub use link::*;
+pub use logs::*;
 pub use measurement::*;
 pub use pcie::*;
 pub use port::*;
 pub use report::*;
 pub use request::*;
+pub use table::*;
 pub use units::*;
 
 /// A value that a user typed and that could not be understood.

@@ -72,6 +72,7 @@ pub struct PciDevice {
     /// Domain, bus, device and function, such as 0000:3b:00.0.
     pub address: String,
     pub kind: PciKind,
+    pub name: Option<String>,
     pub vendor_id: Option<u16>,
     pub device_id: Option<u16>,
     /// The address of the bridge above.
@@ -81,6 +82,10 @@ pub struct PciDevice {
     /// MaxPayload, in bytes.
     pub max_payload: Option<u16>,
     pub virtual_function: bool,
+    /// A switch's port that leads away from the root.
+    pub downstream_port: bool,
+    /// ACS sends traffic between the devices below this port up to the root.
+    pub acs_redirects: Option<bool>,
     pub origin: Option<Origin>,
 }
 

@@ -57,6 +57,10 @@ pub struct Judgement {
     pub notes: Vec<Note>,
     pub series: Vec<Series>,
     pub read: Vec<Recognised>,
+    #[serde(default)]
+    pub comparisons: Vec<Comparison>,
+    #[serde(default)]
+    pub differences: Vec<Difference>,
     /// Of the highest rung that measured anything.
     pub rounds: u32,
     pub skipped: Vec<Skipped>,
@@ -159,6 +163,60 @@ pub struct Series {
     pub memory: Memory,
     pub bidirectional: bool,
     pub points: Vec<Point>,
+    /// What the tool or the paste calls it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub curve: Option<Curve>,
+}
+
+/// The shape of a table's figures against message size.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Curve {
+    /// The time of the smallest messages.
+    pub base_seconds: Option<Seconds>,
+    /// The rate of the largest messages, and whether it had levelled off by then.
+    pub plateau_bits_per_s: Option<BitRate>,
+    pub levelled: bool,
+    /// The smallest size that reaches half of the plateau.
+    pub half_bandwidth_bytes: Option<Bytes>,
+    /// Sizes that do worse than the size before them.
+    pub dip_bytes: Vec<Bytes>,
+    pub ceiling_bits_per_s: Option<BitRate>,
+}
+
+/// One test in two runs, size by size.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub tool: String,
+    pub test: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub reference: String,
+    pub subject: String,
+    pub summary: String,
+    pub rows: Vec<ComparedRow>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ComparedRow {
+    /// Each is the median of its repeats.
+    pub reference: Point,
+    pub subject: Point,
+    /// How many times as long the subject takes: over 1 is slower.
+    pub slowdown: f64,
+    pub beyond_noise: bool,
+}
+
+/// A version or a setting that two compared runs do not share.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub what: String,
+    pub reference: Option<String>,
+    pub subject: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -10,12 +10,37 @@ use crate::{Bytes, LinkRate, Operation, PcieLink, Protocol, Rung, Seconds};
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Request {
     Cluster(ClusterRequest),
+    Explain(ExplainRequest),
+    Compare(CompareRequest),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ExplainRequest {
+    /// As the user typed them; "-" is standard input.
+    pub files: Vec<PathBuf>,
+    /// The folder that relative names start from.
+    pub folder: PathBuf,
+    pub hardware: Hardware,
+    /// Take the hardware from this machine.
+    pub here: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CompareRequest {
+    /// Each is a file, a folder of repeated runs, or a stored run.
+    pub reference: PathBuf,
+    pub subject: PathBuf,
+    pub folder: PathBuf,
 }
 
 impl Request {
     /// The command's name, as history lists it.
     pub fn command(&self) -> String {
         match self {
+            Self::Explain(_) => "explain".to_owned(),
+            Self::Compare(_) => "compare".to_owned(),
             Self::Cluster(cluster) => match cluster.only {
                 None => "diagnose".to_owned(),
                 Some(Rung::Configuration) => "check".to_owned(),
@@ -24,14 +49,35 @@ impl Request {
         }
     }
 
+    pub fn reads_standard_input(&self) -> bool {
+        let is_dash = |file: &PathBuf| file.as_os_str() == "-";
+        match self {
+            Self::Cluster(_) => false,
+            Self::Explain(explain) => explain.files.iter().any(is_dash),
+            Self::Compare(compare) => is_dash(&compare.reference) || is_dash(&compare.subject),
+        }
+    }
+
     /// What it ran on, as history lists it.
     pub fn target(&self) -> String {
         match self {
+            Self::Explain(explain) => match &explain.files[..] {
+                [first, _, _, _, ..] => format!("{} and {} more", input_name(first), explain.files.len() - 1),
+                files => files.iter().map(|file| input_name(file)).collect::<Vec<String>>().join(", "),
+            },
+            Self::Compare(compare) => {
+                format!("{} and {}", input_name(&compare.reference), input_name(&compare.subject))
+            }
             Self::Cluster(ClusterRequest { root: Some(root), .. }) => root.display().to_string(),
             Self::Cluster(cluster) if cluster.nodes.is_empty() => "this machine".to_owned(),
             Self::Cluster(cluster) => crate::hostlist::fold(&cluster.nodes),
         }
     }
+}
+
+/// What reports call a file.
+pub fn input_name(file: &std::path::Path) -> String {
+    if file.as_os_str() == "-" { "stdin".to_owned() } else { file.display().to_string() }
 }
 
 /// `diagnose`, or one rung of it.

@@ -21,6 +21,8 @@ const EXAMPLES: &str = "\
 Examples:
   railcheck diagnose                        this machine
   railcheck diagnose --nodes 'gpu[01-08]'   a cluster, over ssh
+  railcheck explain ticket.eml              is this number good?
+  railcheck compare before.txt after.txt    what did the upgrade change?
 
 Exit status: 0 good or fair, 1 bad, 2 railcheck could not do the job, 3 unknown.";
 
@@ -28,6 +30,17 @@ Exit status: 0 good or fair, 1 bad, 2 railcheck could not do the job, 3 unknown.
 pub(crate) enum Command {
     /// Climb the ladder (configuration, reach, latency, bandwidth) and name what is at fault
     Diagnose(TestFlags),
+    /// Judge pasted benchmark output, logs or mail
+    Explain(ExplainFlags),
+    /// Hold a run against a reference: files, folders of repeated runs, or stored runs
+    Compare {
+        /// The reference
+        #[arg(value_name = "A")]
+        reference: PathBuf,
+        /// What is held against it
+        #[arg(value_name = "B")]
+        subject: PathBuf,
+    },
     /// Check the configuration of nodes, without sending test traffic
     Check(CheckFlags),
     /// Run one rung of the ladder
@@ -160,6 +173,18 @@ impl From<HardwareFlags> for Hardware {
     fn from(HardwareFlags { link, pcie, nics, ranks, node_count }: HardwareFlags) -> Self {
         Self { link, pcie, nics, ranks, node_count }
     }
+}
+
+#[derive(Args)]
+pub(crate) struct ExplainFlags {
+    /// Files or folders, judged together [default: standard input]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub hardware: HardwareFlags,
+    /// Take the hardware from this machine
+    #[arg(long, help_heading = "Hardware")]
+    pub here: bool,
 }
 
 #[derive(Args)]

@@ -1,12 +1,17 @@
 //! What each command does.
 
-use anyhow::{Context, Result};
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
 use railcheck_engine::{Engine, Run};
-use railcheck_model::{ClusterRequest, Request, Rung};
+use railcheck_model::{ClusterRequest, CompareRequest, ExplainRequest, Request, Rung};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::arguments::{Arguments, CheckFlags, Command, OutputFlags, RunName, RunsCommand, TestCommand, TestFlags};
+use crate::arguments::{
+    Arguments, CheckFlags, Command, ExplainFlags, OutputFlags, RunName, RunsCommand, TestCommand, TestFlags,
+};
 use crate::output::complain;
 use crate::progress::Display;
 
@@ -16,6 +21,10 @@ pub(crate) fn run(Arguments { command, output }: Arguments) -> Result<u8> {
         Command::Agent => match railcheck_fleet::agent::serve()? {},
         Command::Rules { id } => return rules(id.as_deref(), &output).map(|()| 0),
         Command::Runs(command) => return runs(command, &output),
+        Command::Explain(flags) => explain_request(flags)?,
+        Command::Compare { reference, subject } => {
+            Request::Compare(CompareRequest { reference, subject, folder: working_folder() })
+        }
         Command::Check(flags) => check_request(flags)?,
         Command::Diagnose(flags) => test_request(None, flags)?,
         Command::Test(TestCommand::Reach(flags)) => test_request(Some(Rung::Reach), flags)?,
@@ -23,6 +32,21 @@ pub(crate) fn run(Arguments { command, output }: Arguments) -> Result<u8> {
         Command::Test(TestCommand::Bandwidth(flags)) => test_request(Some(Rung::Bandwidth), flags)?,
     };
     judge(&Engine::from_environment()?, request, &output)
+}
+
+/// Empty if it has been removed; absolute names work all the same.
+fn working_folder() -> PathBuf {
+    std::env::current_dir().unwrap_or_default()
+}
+
+fn explain_request(ExplainFlags { mut files, hardware, here }: ExplainFlags) -> Result<Request> {
+    if files.is_empty() {
+        files.push("-".into());
+    }
+    if files.iter().any(|file| file.as_os_str() == "-") && std::io::stdin().is_terminal() {
+        complain("waiting", "paste the output, then press Ctrl-D");
+    }
+    Ok(Request::Explain(ExplainRequest { files, folder: working_folder(), hardware: hardware.into(), here }))
 }
 
 fn check_request(CheckFlags { root, nodes, hardware }: CheckFlags) -> Result<Request> {
@@ -54,6 +78,10 @@ fn judge(engine: &Engine, request: Request, output: &OutputFlags) -> Result<u8> 
 }
 
 async fn run_until_signal(engine: &Engine, request: Request, quiet: bool) -> Result<Run> {
+    if !matches!(request, Request::Cluster(_)) {
+        // Reading files leaves nothing to clean up, so Ctrl-C may simply end the process.
+        return Ok(engine.run(request, &|_| {}, std::future::pending()).await?);
+    }
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let signalled = async {
         tokio::select! {
@@ -79,7 +107,12 @@ fn runs(command: RunsCommand, output: &OutputFlags) -> Result<u8> {
         }
         RunsCommand::Rerun(name) => {
             let id = resolve(name)?;
-            judge(&engine, engine.with_history(|history| history.request(&id))?, output)
+            let request = engine.with_history(|history| history.request(&id))?;
+            ensure!(
+                !request.reads_standard_input(),
+                "run {id} read standard input, which is not stored; `railcheck runs show {id}` shows it"
+            );
+            judge(&engine, request, output)
         }
         RunsCommand::Delete(name) => {
             let id = resolve(name)?;

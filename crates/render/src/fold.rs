@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use railcheck_model::{Direction, Finding, Skipped, hostlist};
+use railcheck_model::{Direction, Finding, Recognised, Skipped, hostlist};
 
 /// Groups in the order of their first members.
 fn group<'a, T, K: Hash + Eq>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
@@ -58,10 +58,26 @@ pub(crate) fn subjects(findings: &[&Finding]) -> String {
     group(&devices_by_node, |(_, devices)| devices).iter().map(part).collect::<Vec<String>>().join("; ")
 }
 
+/// Such as "perftest (lines 3-20), ibstat (4 places)".
+pub(crate) fn read(read: &[Recognised]) -> String {
+    let part = |same: Vec<&Recognised>| match same[..] {
+        [Recognised { tool, lines: [first, last], .. }] if first == last => format!("{tool} (line {first})"),
+        [Recognised { tool, lines: [first, last], .. }] => format!("{tool} (lines {first}-{last})"),
+        _ => format!("{} ({} places)", same[0].tool, same.len()),
+    };
+    group(read, |read| &read.tool).into_iter().map(part).collect::<Vec<String>>().join(", ")
+}
+
 /// One line for each reason.
 pub(crate) fn skipped(skipped: &[Skipped]) -> Vec<String> {
     let line = |same: Vec<&Skipped>| {
-        let whats = hostlist::fold(same.iter().map(|skip| &skip.what));
+        const MOST_NAMED: usize = 6;
+        let mut whats: Vec<String> = group(&same, |skip| &skip.what).iter().map(|same| same[0].what.clone()).collect();
+        if whats.len() > MOST_NAMED + 1 {
+            let more = whats.drain(MOST_NAMED..).count();
+            whats.push(format!("and {more} more"));
+        }
+        let whats = whats.join("; ");
         match hostlist::fold(same.iter().filter_map(|skip| skip.node.as_ref())) {
             nodes if nodes.is_empty() => format!("{whats}: {}", same[0].why),
             nodes => format!("{whats} ({nodes}): {}", same[0].why),

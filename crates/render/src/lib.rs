@@ -1,5 +1,7 @@
 //! Reports, rules and history as text. Colour codes are always written; the caller strips them where they don't belong.
 
+mod chart;
+mod comparison;
 mod fold;
 mod page;
 mod report;

@@ -1,12 +1,14 @@
 //! A report for the terminal. The verdict comes last, where the eye is when a command ends.
 
-use railcheck_model::{Certainty, Finding, Point, Report, Series, Verdict, counted};
+use railcheck_model::{Certainty, Finding, Note, Point, Report, Series, Verdict, counted};
 
-use crate::fold;
+use crate::chart::{chart, rate_text};
 use crate::page::{BOLD, DIM, Layout, PLAIN, Page, verdict_style};
+use crate::{comparison, fold};
 
 const MOST_FINDINGS: usize = 12;
 const MOST_REMARKS: usize = 6;
+const MOST_CHARTS: usize = 4;
 
 pub fn report(report: &Report, layout: Layout) -> String {
     let mut page = Page::new(layout);
@@ -16,16 +18,31 @@ pub fn report(report: &Report, layout: Layout) -> String {
         DIM,
         &format!("railcheck {} on {} ({}{state}), run {}", report.command, report.target, report.elapsed, report.id),
     );
-    page.blank();
+    if !judgement.read.is_empty() {
+        page.row(&[(DIM, "read ")], DIM, &fold::read(&judgement.read));
+    }
+    if !judgement.rungs.is_empty() {
+        page.blank();
+    }
     for rung in &judgement.rungs {
         let (style, word) = rung.verdict.map_or((DIM, "-"), |verdict| (verdict_style(verdict), verdict.name()));
         page.row(&[(PLAIN, &format!("  {:<15}", rung.rung)), (style, &format!("{word:<9}"))], PLAIN, &rung.summary);
     }
+    let curves = judgement.series.iter().filter_map(|series| Some((series, series.curve.as_ref()?)));
+    curves
+        .take(if layout.verbose { usize::MAX } else { MOST_CHARTS })
+        .for_each(|(series, curve)| chart(&mut page, series, curve));
     if layout.verbose {
         measurements(&mut page, &judgement.series);
     }
+    comparison::comparisons(&mut page, &judgement.comparisons);
+    remarks(&mut page, "What else differs", judgement.differences.iter().map(comparison::difference).collect());
     findings(&mut page, &judgement.findings);
-    remarks(&mut page, "Notes", judgement.notes.iter().map(|note| note.text.clone()).collect());
+    for (heading, rule) in [("Passed", Some("passed")), ("Assumed", Some("assumption")), ("Notes", None)] {
+        let belongs =
+            |note: &&Note| Some(note.rule.as_str()).filter(|rule| ["passed", "assumption"].contains(rule)) == rule;
+        remarks(&mut page, heading, judgement.notes.iter().filter(belongs).map(|note| note.text.clone()).collect());
+    }
     remarks(&mut page, "Not checked", fold::skipped(&judgement.skipped));
     page.blank();
     let broken = judgement.first_broken_rung.filter(|_| judgement.rungs.len() > 1);
@@ -59,6 +76,9 @@ fn findings(page: &mut Page, findings: &[Finding]) {
             [("observed", &observed), ("expected", &first.expected), ("why", &first.why), ("next", &first.next)]
         {
             page.row(&[(DIM, &format!("  {label:<10}"))], PLAIN, text);
+        }
+        if let Some(origin) = first.origin.as_ref().filter(|origin| origin.lines.is_some() || verbose) {
+            page.row(&[(DIM, "  at        ")], DIM, &origin.to_string());
         }
     }
     if shown < groups.len() {
@@ -102,14 +122,17 @@ fn measurements(page: &mut Page, all: &[Series]) {
             end(&series.from, &series.from_device),
             end(&series.to, &series.to_device)
         );
-        series.points.iter().for_each(|point| page.row(&[(PLAIN, &path)], PLAIN, &figures(point)));
+        let path =
+            series.origin.as_ref().map_or(path, |origin| format!("  {} {} ({origin})  ", series.tool, series.test));
+        series.points.iter().for_each(|point| page.row(&[(PLAIN, &path)], PLAIN, &figures(&series.tool, point)));
     }
 }
 
-fn figures(point: &Point) -> String {
+fn figures(tool: &str, point: &Point) -> String {
     let parts = [
-        point.bits_per_s.map(|rate| rate.to_string()),
-        point.seconds.map(|time| format!("median {time}")),
+        point.bytes.map(|size| size.to_string()),
+        point.bits_per_s.map(|rate| rate_text(tool, rate)),
+        point.seconds.map(|time| time.to_string()),
         point.p99_seconds.map(|time| format!("p99 {time}")),
         point.max_seconds.map(|time| format!("max {time}")),
         point.retransmits.map(|count| counted(count as usize, "retransmit")),

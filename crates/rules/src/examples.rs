@@ -147,3 +147,26 @@ pub(crate) fn failing(cause: Cause, outline: &'static str) -> Examples {
     let fires = vec![(outline, cluster(2).fail(Rung::Bandwidth, cause, |from, _| from == 0).done())];
     Examples { fires, quiet: vec![cluster(2).fail(Rung::Bandwidth, Cause::NodeLost, |_, _| true).done()] }
 }
+
+/// The evidence in a pasted text.
+pub(crate) fn pasted(text: &str) -> Evidence {
+    let mut parser = railcheck_parse::Parser::default();
+    parser.read("paste", text.as_bytes()).unwrap();
+    parser.finish()
+}
+
+/// Examples that are all pasted texts.
+pub(crate) fn pastes<const F: usize, const Q: usize>(fires: [(&'static str, &str); F], quiet: [&str; Q]) -> Examples {
+    Examples { fires: fires.map(|(outline, text)| (outline, pasted(text))).into(), quiet: quiet.map(pasted).into() }
+}
+
+/// osu_latency with a time that is the same at six sizes.
+pub(crate) fn osu_latency(micros: f64) -> String {
+    let rows: String = (0..6).map(|power| format!("{} {micros:.2}\n", 1 << power)).collect();
+    format!("# OSU MPI Latency Test v7.0\n# Size Latency (us)\n{rows}")
+}
+
+pub(crate) fn compared(reference: &str, subject: &str) -> Evidence {
+    let side = |text| Compared { name: "run".into(), runs: vec![pasted(text)] };
+    Evidence { compared: Some(Box::new([side(reference), side(subject)])), ..Evidence::default() }
+}

@@ -4,6 +4,7 @@ mod analysis;
 mod catalogue;
 #[cfg(test)]
 mod examples;
+mod remarks;
 mod rule;
 mod rungs;
 mod series;
@@ -21,11 +22,16 @@ use rule::Output;
 pub fn judge(evidence: &Evidence, grading: Grading) -> Judgement {
     let context = Context::new(evidence, grading);
     let mut output = Output::default();
+    remarks::add(&context, &mut output);
     for rule in RULES {
         output.run(rule, &context);
     }
-    let Output { mut findings, notes, skipped, .. } = output;
+    let Output { mut findings, notes, skipped, logged, .. } = output;
+    verdict::put_first_errors_first(&mut findings, &logged, evidence);
     verdict::order(&mut findings);
+    if evidence.rungs.is_empty() {
+        findings.iter_mut().for_each(|finding| finding.rung = None);
+    }
     let verdict = verdict::overall(&findings);
     let rungs = rungs::results(&context, &findings);
     let unread =
@@ -37,8 +43,10 @@ pub fn judge(evidence: &Evidence, grading: Grading) -> Judgement {
         rungs,
         findings,
         notes: evidence.notes.iter().cloned().chain(notes).collect(),
-        series: series::all(evidence),
-        read: Vec::new(),
+        series: series::all(&context),
+        read: evidence.read.clone(),
+        comparisons: context.comparing.twins.iter().map(|twins| twins.outcome.comparison.clone()).collect(),
+        differences: context.comparing.differences.clone(),
         rounds: evidence.measurements.iter().map(|test| (test.rung, test.round)).max().map_or(0, |(_, round)| round),
         skipped: evidence.skipped.iter().cloned().chain(unread).chain(skipped).collect(),
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use railcheck_model::{Certainty, Finding, Host, Note, Origin, Port, Rung, Skipped, Subject, Verdict};
+use railcheck_model::{Certainty, Event, Finding, Host, Note, Origin, Port, Rung, Skipped, Subject, Verdict};
 
 use crate::analysis::Context;
 
@@ -32,6 +32,7 @@ pub struct Remedy {
 pub(crate) struct Draft {
     finding: Finding,
     values: Vec<(&'static str, String)>,
+    logged: bool,
 }
 
 impl Draft {
@@ -97,7 +98,7 @@ fn fill(template: &str, values: &[(&str, String)]) -> String {
     let mut parts = template.split('{');
     let mut text = parts.next().unwrap_or_default().to_owned();
     for (name, rest) in parts.filter_map(|part| part.split_once('}')) {
-        text += &match values.iter().find(|(known, _)| *known == name) {
+        text += &match values.iter().find(|(known, _)| *known == name).filter(|(_, value)| !value.is_empty()) {
             Some((_, value)) if value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/@,=+%".contains(c)) => {
                 value.clone()
             }
@@ -114,6 +115,11 @@ pub(crate) struct Output {
     pub findings: Vec<Finding>,
     pub notes: Vec<Note>,
     pub skipped: Vec<Skipped>,
+    /// The places of the findings that come from log messages.
+    pub logged: Vec<usize>,
+    /// Something was graded and found good.
+    pub passed: bool,
+    noted: HashSet<String>,
     drafts: Vec<Draft>,
     rule: &'static str,
 }
@@ -124,8 +130,10 @@ impl Output {
         self.rule = rule.id;
         (rule.check)(context, self);
         let mut subjects = HashSet::new();
-        let drafts = self.drafts.drain(..).filter(|draft| subjects.insert(draft.finding.subject.clone()));
-        self.findings.extend(drafts.map(|draft| draft.finish(rule)));
+        for draft in self.drafts.drain(..).filter(|draft| subjects.insert(draft.finding.subject.clone())) {
+            self.logged.extend(draft.logged.then_some(self.findings.len()));
+            self.findings.push(draft.finish(rule));
+        }
     }
 
     pub(crate) fn report(&mut self, verdict: Verdict, subject: impl Into<Subject>, remedy: &Remedy) -> &mut Draft {
@@ -141,18 +149,41 @@ impl Output {
             rung: None,
             origin: None,
         };
-        self.drafts.push_mut(Draft { finding, values: Vec::new() })
+        self.drafts.push_mut(Draft { finding, values: Vec::new(), logged: false })
     }
 
-    pub(crate) fn note(&mut self, text: impl Into<String>) {
-        let note = Note::new(self.rule, text);
-        if !self.notes.contains(&note) {
+    /// A finding whose subject, observation and origin are those of a log message.
+    pub(crate) fn report_event(&mut self, verdict: Verdict, event: &Event, remedy: &Remedy) -> &mut Draft {
+        let subject = Subject {
+            node: event.node.clone(),
+            device: event.device.clone(),
+            peer: event.peer.clone(),
+            ..Subject::default()
+        };
+        let times = if event.count > 1 { format!(" ({} such lines)", event.count) } else { String::new() };
+        let draft = self.report(verdict, subject, remedy);
+        draft.logged = true;
+        draft.observed(format!("{}{times}", event.text)).origin(&Some(event.origin.clone()))
+    }
+
+    pub(crate) fn pass(&mut self, text: String) {
+        self.passed = true;
+        self.add_note(Note::new("passed", text));
+    }
+
+    pub(crate) fn add_note(&mut self, note: Note) {
+        if self.noted.insert(note.text.clone()) {
             self.notes.push(note);
         }
     }
 
+    pub(crate) fn note(&mut self, text: impl Into<String>) {
+        self.add_note(Note::new(self.rule, text));
+    }
+
+    /// A paste shows only what its owner chose, so what it lacks is not listed.
     pub(crate) fn skip(&mut self, host: &Host, why: impl Into<String>) {
-        self.skipped.push(Skipped::new(self.rule, why).on(host.node.as_deref()));
+        self.skipped.extend((!host.pasted).then(|| Skipped::new(self.rule, why).on(host.node.as_deref())));
     }
 }
 
@@ -161,7 +192,11 @@ pub(crate) fn host_subject(host: &Host) -> Subject {
 }
 
 pub(crate) fn port_subject(host: &Host, port: &Port) -> Subject {
-    Subject { device: Some(port.device.clone()), port: Some(port.number), ..host_subject(host) }
+    Subject {
+        device: Some(port.device.clone()).filter(|name| !name.is_empty()),
+        port: Some(port.number),
+        ..host_subject(host)
+    }
 }
 
 #[cfg(test)]

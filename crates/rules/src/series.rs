@@ -1,11 +1,55 @@
-//! Measurements as the report's series.
+//! Tables and measurements as the report's series.
 
 use std::collections::BTreeMap;
 
-use railcheck_model::{Evidence, Measurement, Point, Reading, Rung, Series};
+use railcheck_model::{
+    BitRate, Curve, Evidence, Measurement, PairRow, PairUnit, Point, Reading, Rung, Seconds, Series,
+};
+
+use crate::analysis::tables::Graded;
+use crate::analysis::{Context, curve};
+
+pub(crate) fn all(context: &Context) -> Vec<Series> {
+    let tables = context.tables.iter().filter(|graded| !graded.table.rows.is_empty()).map(of_table);
+    let pairs =
+        context.evidence.pair_tables.iter().flat_map(|table| table.rows.iter().map(|row| of_pair(row, table.unit)));
+    tables.chain(pairs).chain(measured(context.evidence)).collect()
+}
+
+fn of_table(Graded { table, ceiling, .. }: &Graded) -> Series {
+    Series {
+        tool: table.tool.clone(),
+        test: table.test.clone(),
+        from: table.node.clone(),
+        protocol: table.protocol,
+        from_device: table.device.clone(),
+        memory: table.memory,
+        bidirectional: table.bidirectional,
+        points: table.rows.clone(),
+        label: Some(table.title.clone()).filter(|title| !title.is_empty()),
+        origin: Some(table.origin.clone()),
+        curve: curve::of(table).map(|curve| Curve { ceiling_bits_per_s: *ceiling, ..curve }),
+        ..Series::default()
+    }
+}
+
+fn of_pair(row: &PairRow, unit: PairUnit) -> Series {
+    let (bits_per_s, seconds) = (
+        (unit == PairUnit::BitsPerSecond).then_some(BitRate(row.value)),
+        (unit == PairUnit::Seconds).then_some(Seconds(row.value)),
+    );
+    Series {
+        tool: "pair-results".to_owned(),
+        test: if seconds.is_some() { Rung::Latency } else { Rung::Bandwidth }.to_string(),
+        from: Some(row.from.clone()),
+        to: Some(row.to.clone()),
+        points: vec![Point { bits_per_s, seconds, ..Point::default() }],
+        ..Series::default()
+    }
+}
 
 /// A path that was tested again has a point for each time.
-pub(crate) fn all(evidence: &Evidence) -> Vec<Series> {
+pub(crate) fn measured(evidence: &Evidence) -> Vec<Series> {
     let mut paths = BTreeMap::new();
     for test in evidence.measurements.iter().filter(|test| test.rung != Rung::Reach) {
         if let Some(reading) = test.reading() {

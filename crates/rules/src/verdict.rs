@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use railcheck_model::{Finding, Rung, Verdict, counted, hostlist};
+use railcheck_model::{Evidence, Finding, Rung, Verdict, counted, hostlist};
 
 use crate::analysis::Context;
 use crate::find;
@@ -23,6 +23,15 @@ pub(crate) fn order(findings: &mut [Finding]) {
         let consequence = worst_result.get(&adapter(finding)).filter(|_| finding.rung == Some(Rung::Configuration));
         Reverse(consequence.map_or(finding.verdict, |worst| finding.verdict.max(*worst)))
     });
+}
+
+/// Findings that come from log messages take each other's places, so that they stand in the order of the log.
+pub(crate) fn put_first_errors_first(findings: &mut [Finding], logged: &[usize], evidence: &Evidence) {
+    let mut in_order: Vec<Finding> = logged.iter().map(|place| findings[*place].clone()).collect();
+    in_order.sort_by_cached_key(|finding| {
+        evidence.events.iter().position(|event| Some(&event.origin) == finding.origin.as_ref())
+    });
+    logged.iter().zip(in_order).for_each(|(place, finding)| findings[*place] = finding);
 }
 
 pub(crate) fn overall<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Verdict {
@@ -67,7 +76,12 @@ fn all_clear(context: &Context) -> String {
         Some(Rung::Reach) if crossed => format!("{nodes} reach each other."),
         Some(Rung::Latency) if crossed => format!("Latency between {nodes} is normal."),
         Some(Rung::Bandwidth) if crossed => format!("The network between {nodes} is as fast as its hardware allows."),
-        Some(Rung::Configuration) | None => format!("No fault in the configuration of {nodes}."),
+        Some(Rung::Configuration) => format!("No fault in the configuration of {nodes}."),
+        None if evidence.compared.is_some() => "Nothing got slower.".to_owned(),
+        None if context.tables.iter().any(|graded| graded.passed) => {
+            "The results are as good as the hardware allows.".to_owned()
+        }
+        None => "No fault in this output; it holds no measurement.".to_owned(),
         Some(_) => "RDMA works inside this machine; no cable or switch was tested.".to_owned(),
     }
 }

@@ -1,12 +1,13 @@
 //! One rail's bandwidth results, against peers and against ceilings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use railcheck_model::{BitRate, Bytes, Evidence, Grading, Rail, Rung};
+use railcheck_model::*;
 
 use super::blame::{Blame, Flow};
-use super::ceiling::{Ceiling, Limit};
+use super::ceiling::{Ceiling, Framing, Limit};
 use super::on_rail;
+use super::setting::Setting;
 
 /// A thread that sleeps on the network for less than a fifth of the time is what limits the test.
 pub(crate) const CPU_LIMITED_SHARE: f64 = 0.8;
@@ -14,8 +15,10 @@ pub(crate) const CPU_LIMITED_SHARE: f64 = 0.8;
 /// Smaller messages measure the message rate, not the link.
 pub(crate) const SMALLEST_GRADED: Bytes = Bytes::kib(16);
 
-pub struct RailBandwidth<'a> {
-    pub(crate) rail: &'a Rail,
+pub struct RailBandwidth {
+    pub(crate) rail: Rail,
+    /// The table that the results were read from, if railcheck did not measure them.
+    pub(crate) pasted: Option<(PairUnit, Origin)>,
     pub flows: Vec<Flow>,
     pub blame: Blame,
     /// Each member's nominal rate, or all ones if one is unknown.
@@ -40,8 +43,8 @@ impl Standing {
     }
 }
 
-impl<'a> RailBandwidth<'a> {
-    pub fn new(evidence: &'a Evidence, rail: &'a Rail, grading: Grading) -> Self {
+impl RailBandwidth {
+    pub fn new(evidence: &Evidence, rail: &Rail, grading: Grading) -> Self {
         let mut flows = Vec::new();
         let mut mtus = vec![None; rail.members.len()];
         for (from, to, test) in
@@ -57,11 +60,55 @@ impl<'a> RailBandwidth<'a> {
         }
         let ceilings: Vec<Option<Ceiling>> =
             rail.members.iter().zip(mtus).map(|(member, mtu)| Ceiling::of(evidence, member, rail, mtu)).collect();
+        Self::judge(rail.clone(), flows, ceilings, grading)
+    }
+
+    /// A pair that is listed in one direction only is taken to be alike in both.
+    pub(crate) fn pasted(evidence: &Evidence, table: &PairTable, grading: Grading) -> Self {
+        let names: BTreeSet<&String> = table.rows.iter().flat_map(|row| [&row.from, &row.to]).collect();
+        let places: HashMap<&String, usize> = names.iter().copied().zip(0..).collect();
+        let listed: HashSet<(&String, &String)> = table.rows.iter().map(|row| (&row.from, &row.to)).collect();
+        let mut flows = Vec::new();
+        for row in table.rows.iter().filter(|row| table.unit != PairUnit::Seconds || row.value > 0.0) {
+            let rate = if table.unit == PairUnit::Seconds { 1.0 / row.value } else { row.value };
+            let (from, to) = (places[&row.from], places[&row.to]);
+            flows.push(Flow { from, to, rate, excused: false });
+            flows.extend((!listed.contains(&(&row.to, &row.from))).then_some(Flow {
+                from: to,
+                to: from,
+                rate,
+                excused: false,
+            }));
+        }
+        let setting = Setting::of(evidence, &Table::default());
+        let link = setting.link.filter(|_| table.unit == PairUnit::BitsPerSecond);
+        let limit = link.map(|link| Limit::link(link.value, setting.layer, Framing::rdma(setting.layer, None)));
+        let limit = limit.map(|limit| limit.times(setting.nics.map_or(1, |nics| nics.value)));
+        let ceilings = vec![limit.map(|actual| Ceiling { nominal: actual.rate, actual }); names.len()];
+        let members = names.into_iter().map(|node| Endpoint { node: node.clone(), ..Endpoint::default() }).collect();
+        let rail = Rail { protocol: Protocol::Rdma, name: String::new(), members, guessed: false, fallback: false };
+        Self { pasted: Some((table.unit, table.origin.clone())), ..Self::judge(rail, flows, ceilings, grading) }
+    }
+
+    /// A flow's rate in the unit that it came in.
+    pub(crate) fn show(&self, rate: f64) -> String {
+        match self.pasted {
+            Some((PairUnit::Seconds, _)) => Seconds(1.0 / rate).to_string(),
+            Some((PairUnit::Unstated, _)) => three_digits(rate),
+            _ => BitRate(rate).to_string(),
+        }
+    }
+
+    pub(crate) fn origin(&self) -> Option<Origin> {
+        self.pasted.as_ref().map(|(_, origin)| origin.clone())
+    }
+
+    fn judge(rail: Rail, flows: Vec<Flow>, ceilings: Vec<Option<Ceiling>>, grading: Grading) -> Self {
         let capacity: Option<Vec<f64>> = ceilings.iter().map(|ceiling| Some(ceiling.as_ref()?.nominal.0)).collect();
         let capacity = capacity.unwrap_or_else(|| vec![1.0; ceilings.len()]);
         let blame = Blame::against_peers(&capacity, &flows);
         let standings = standings(&flows, &ceilings);
-        Self { rail, flows, blame, capacity, ceilings, standings, good_share: grading.good }
+        Self { rail, pasted: None, flows, blame, capacity, ceilings, standings, good_share: grading.good }
     }
 
     /// Those under their ceiling whom no slow-node or slow-pair finding accounts for.

@@ -1,13 +1,39 @@
 //! The most payload that a path can carry, with the sum that shows it.
 
-use railcheck_model::{
-    BitRate, Endpoint, Evidence, Host, LinkLayer, LinkRate, PciDevice, PcieLink, Port, Protocol, Rail, percent,
-};
+use railcheck_model::*;
 
 /// MaxPayload can be read only by root. Servers commonly use 256.
 const USUAL_MAX_PAYLOAD: u16 = 256;
 /// A PCIe packet's header and framing, with 64-bit addresses.
 const PCIE_OVERHEAD: f64 = 24.0;
+
+/// Above this share of a ceiling, the hardware is not as it was thought to be.
+pub(crate) const IMPOSSIBLE_SHARE: f64 = 1.1;
+
+/// The most that a small message should take, one way.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct LatencyLimit {
+    pub time: Seconds,
+    pub name: &'static str,
+    /// An adapter does the work, so a figure far over the limit is a fault.
+    firm: bool,
+}
+
+impl LatencyLimit {
+    pub(crate) const LARGEST_MESSAGE: Bytes = Bytes(256);
+    pub(crate) const INFINIBAND: Self = Self { time: Seconds::micros(5.0), name: "InfiniBand", firm: true };
+    pub(crate) const ROCE: Self = Self { time: Seconds::micros(10.0), name: "RDMA over Ethernet", firm: true };
+    pub(crate) const EFA: Self = Self { time: Seconds::micros(30.0), name: "EFA", firm: true };
+    pub(crate) const WITH_INTERRUPTS: Self =
+        Self { time: Seconds::micros(30.0), name: "RDMA with interrupts", firm: false };
+    pub(crate) const KERNEL: Self =
+        Self { time: Seconds::micros(1000.0), name: "the kernel's stack inside a cluster", firm: false };
+
+    /// For a time that is too high.
+    pub(crate) fn verdict(self, time: Seconds) -> Verdict {
+        if self.firm && time.0 > 3.0 * self.time.0 { Verdict::Bad } else { Verdict::Fair }
+    }
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Limit {
@@ -61,6 +87,11 @@ impl Limit {
         Some(Self::link(port.wire_rate()?, port.layer, Framing::rdma(port.layer, port.mtu)))
     }
 
+    pub(crate) fn times(self, count: u32) -> Self {
+        let rate = self.rate * f64::from(count);
+        if count == 1 { self } else { Self { rate, sum: format!("{}, x {count} = {rate}", self.sum) } }
+    }
+
     pub(crate) fn lower(self, other: Self) -> Self {
         if other.rate < self.rate { other } else { self }
     }
@@ -111,16 +142,24 @@ impl Ceiling {
     }
 }
 
-/// What a result would mean on the slowest usual link that can carry it, and on the next; with the first of them
-/// as `--link` takes it.
-pub(crate) fn readings(rate: BitRate) -> (String, String) {
-    const USUAL_GBIT: [f64; 13] = [0.01, 0.1, 1.0, 10.0, 25.0, 40.0, 56.0, 100.0, 200.0, 400.0, 800.0, 1600.0, 3200.0];
-    let name = |gbit: f64| if gbit < 1.0 { format!("{}M", gbit * 1000.0) } else { format!("{gbit}G") };
-    let links: Vec<f64> = USUAL_GBIT.into_iter().filter(|gbit| BitRate::gbit(*gbit) >= rate).take(2).collect();
-    let shares: Vec<String> =
-        links.iter().map(|gbit| format!("{} of {}", percent(rate / BitRate::gbit(*gbit)), name(*gbit))).collect();
-    let text = if shares.is_empty() { "more than any one link carries".to_owned() } else { shares.join(", or ") };
-    (name(links.first().copied().unwrap_or(800.0)), format!("{rate} is {text}"))
+/// What a result would mean on the slowest usual link that can carry it, and on the next.
+pub(crate) fn readings(rate: BitRate, grading: Grading, tcp: bool) -> String {
+    use IbGeneration::{Ddr, Fdr, Qdr};
+    let ethernet = [0.01, 0.1, 1.0, 10.0, 25.0, 40.0, 100.0, 200.0, 400.0, 800.0].map(LinkRate::gbit);
+    let old_infiniband = [Ddr, Qdr, Fdr].map(LinkRate::four_lanes).into_iter().filter(|_| !tcp);
+    let payload = |link: LinkRate| {
+        (link, Limit::link(link, None, if tcp { Framing::Tcp(1500) } else { Framing::InfiniBand(4096) }).rate)
+    };
+    let mut links: Vec<(LinkRate, BitRate)> = ethernet.into_iter().chain(old_infiniband).map(payload).collect();
+    links.retain(|(link, _)| link.data_rate(None) >= rate);
+    links.sort_by(|a, b| a.1.0.total_cmp(&b.1.0));
+    let reading = |(link, ceiling): &(LinkRate, BitRate)| {
+        format!("{} if the link is {link} ({})", grading.verdict(rate / *ceiling), percent(rate / *ceiling))
+    };
+    match links.iter().take(2).map(reading).collect::<Vec<String>>() {
+        none if none.is_empty() => format!("{rate} is more than any one link carries"),
+        readings => format!("{rate} is {}", readings.join(", and ")),
+    }
 }
 
 /// One limit for each hop from the device to the root.

@@ -3,28 +3,52 @@
 pub(crate) mod bandwidth;
 pub mod blame;
 pub(crate) mod ceiling;
+pub(crate) mod compare;
+pub(crate) mod curve;
 pub(crate) mod reach;
+pub(crate) mod setting;
 pub(crate) mod slots;
+pub(crate) mod tables;
+pub(crate) mod twins;
 
 use std::collections::HashMap;
 
-use railcheck_model::{Cause, Endpoint, Evidence, Failure, Grading, Measurement, Rail, Subject, hostlist};
+use railcheck_model::{
+    Cause, Endpoint, Event, EventKind, Evidence, Failure, Grading, Measurement, Rail, Subject, hostlist,
+};
 
 use bandwidth::RailBandwidth;
 use reach::RailReach;
+use tables::{Fault, Graded};
+use twins::Comparing;
+
+use crate::rule::{Output, Remedy};
 
 pub(crate) struct Context<'a> {
     pub evidence: &'a Evidence,
     pub grading: Grading,
     pub reach: Vec<RailReach<'a>>,
-    pub bandwidth: Vec<RailBandwidth<'a>>,
+    pub bandwidth: Vec<RailBandwidth>,
+    pub tables: Vec<Graded<'a>>,
+    pub comparing: Comparing,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(evidence: &'a Evidence, grading: Grading) -> Self {
         let reach = evidence.rails.iter().map(|rail| RailReach::new(evidence, rail)).collect();
         let bandwidth = evidence.rails.iter().map(|rail| RailBandwidth::new(evidence, rail, grading));
-        Self { evidence, grading, reach, bandwidth: bandwidth.filter(|rail| !rail.flows.is_empty()).collect() }
+        let pasted = evidence.pair_tables.iter().map(|table| RailBandwidth::pasted(evidence, table, grading));
+        let bandwidth = bandwidth.chain(pasted).filter(|rail| !rail.flows.is_empty()).collect();
+        let tables = evidence.tables.iter().map(|table| Graded::new(evidence, table, grading)).collect();
+        Self { evidence, grading, reach, bandwidth, tables, comparing: Comparing::new(evidence) }
+    }
+
+    pub(crate) fn events(&self, wanted: impl Fn(EventKind) -> bool) -> impl Iterator<Item = &'a Event> {
+        self.evidence.events.iter().filter(move |event| wanted(event.kind))
+    }
+
+    pub(crate) fn report_tables(&self, out: &mut Output, fault: Fault, remedy: impl Fn(&Graded) -> &'static Remedy) {
+        tables::report(&self.tables, out, fault, remedy);
     }
 
     pub(crate) fn failures(&self, cause: Cause) -> impl Iterator<Item = (&'a Measurement, &'a Failure)> + use<'a> {

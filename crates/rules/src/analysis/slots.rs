@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 
-use railcheck_model::{BitRate, Grading, Host, LinkRate, PciDevice, PciKind, PcieLink, Subject, Verdict, percent};
+use railcheck_model::{
+    BitRate, Grading, Host, LinkRate, PciDevice, PciKind, PcieLink, Subject, Table, Verdict, percent,
+};
 
 use super::Context;
 use super::ceiling::{Framing, Limit};
+use super::setting::Setting;
 use crate::rule::{Output, Remedy, host_subject};
 
 /// A card, and what its live ports can carry.
@@ -15,15 +18,21 @@ pub(crate) struct Card<'a> {
     /// As its owner knows it: mlx5_3 or eth0, or failing that its address.
     pub name: &'a str,
     pub port_rates: Vec<BitRate>,
+    kind: PciKind,
 }
 
 impl<'a> Card<'a> {
     pub(crate) fn all(host: &'a Host) -> Vec<Self> {
         let mut slots = HashSet::new();
-        let moves_data =
-            |device: &&PciDevice| matches!(device.kind, PciKind::Network | PciKind::Gpu | PciKind::Storage);
+        // Lines cut from lspci have no address, and no kind.
+        let moves_data = |device: &&PciDevice| {
+            device.address.is_empty() || matches!(device.kind, PciKind::Network | PciKind::Gpu | PciKind::Storage)
+        };
         let physical = host.pci.iter().filter(moves_data).filter(|device| !device.virtual_function);
-        physical.filter(|device| slots.insert(device.slot())).map(|device| Self::new(host, device)).collect()
+        physical
+            .filter(|device| device.address.is_empty() || slots.insert(device.slot()))
+            .map(|device| Self::new(host, device))
+            .collect()
     }
 
     fn new(host: &'a Host, device: &'a PciDevice) -> Self {
@@ -42,11 +51,37 @@ impl<'a> Card<'a> {
             port_rates.extend(live.filter_map(|interface| interface.speed).map(payload));
         }
         let names = ports().map(|port| &port.device).chain(interfaces().map(|interface| &interface.name));
-        Self { host, device, name: names.chain([&device.address]).next().map_or("", String::as_str), port_rates }
+        Self {
+            host,
+            device,
+            name: names.chain([&device.address]).next().map_or("", String::as_str),
+            port_rates,
+            kind: device.kind,
+        }
+    }
+
+    /// A paste does not say which port is on which card, nor what a nameless device is.
+    fn with_guesses(mut self, setting: &Setting) -> Self {
+        if !self.host.pasted {
+            return self;
+        }
+        if self.device.address.is_empty() {
+            let idles = self.device.link.is_some_and(|link| link.generation == 1);
+            let is_gpu = idles || (setting.gpu.is_some() && setting.card.is_none() && setting.link.is_none());
+            self.kind = if is_gpu { PciKind::Gpu } else { PciKind::Network };
+        }
+        let link = setting
+            .link
+            .as_ref()
+            .map(|link| Limit::link(link.value, setting.layer, Framing::rdma(setting.layer, None)).rate);
+        // A card that could never carry the link is some other card.
+        let fits = |rate: &BitRate| self.device.capable.is_some_and(|best| self.limit(best).rate / *rate > 0.8);
+        self.port_rates = link.filter(|rate| self.kind == PciKind::Network && fits(rate)).into_iter().collect();
+        self
     }
 
     pub(crate) fn subject(&self) -> Subject {
-        Subject { device: Some(self.name.to_owned()), ..host_subject(self.host) }
+        Subject { device: Some(self.name.to_owned()).filter(|name| !name.is_empty()), ..host_subject(self.host) }
     }
 
     pub(crate) fn demand(&self) -> BitRate {
@@ -86,7 +121,8 @@ pub(crate) fn report_shortfalls(
     shortfall: Shortfall,
     [reseat, move_card]: [&Remedy; 2],
 ) {
-    for card in context.evidence.hosts.iter().flat_map(Card::all) {
+    let setting = Setting::of(context.evidence, &Table::default());
+    for card in context.evidence.hosts.iter().flat_map(Card::all).map(|card| card.with_guesses(&setting)) {
         for hop in card.host.pcie_hops(card.device) {
             let (Some(link), Some(capable)) = (hop.link, hop.capable) else { continue };
             let wanted = shortfall.mended(link, capable);
@@ -97,19 +133,24 @@ pub(crate) fn report_shortfalls(
             if wanted == link || (!own && slot_allows != Some(true)) {
                 continue;
             }
-            let place = if own { hop.address.clone() } else { format!("switch {} above it", hop.address) };
+            let place = match (own, hop.address.as_str()) {
+                (_, "") => String::new(),
+                (true, address) => format!(" at {address}"),
+                (false, address) => format!(" at switch {address} above it"),
+            };
+            let name = if card.name.is_empty() { "the device" } else { card.name };
             let cost = Cost { card: &card, link, capable, shortfall, grading: context.grading };
             match cost.verdict(slot_allows) {
-                Err(harmless) => out.note(format!("{} runs at PCIe {link} of {capable}: {harmless}", card.name)),
+                Err(harmless) => out.note(format!("{name} runs at PCIe {link} of {capable}: {harmless}")),
                 Ok(verdict) => {
                     let remedy = if slot_allows == Some(false) { move_card } else { reseat };
                     let limited = slot.filter(|_| slot_allows == Some(false)).map(|slot| format!(", in a {slot} slot"));
                     out.report(verdict, card.subject(), remedy)
-                        .observed(format!("PCIe {link} at {place}{}", limited.unwrap_or_default()))
+                        .observed(format!("PCIe {link}{place}{}", limited.unwrap_or_default()))
                         .expected(format!("{wanted}; it can do {capable}"))
                         .why(cost.sum(wanted))
                         .with("address", &hop.address)
-                        .shown_if(card.device.kind != PciKind::Gpu)
+                        .shown_if(card.kind != PciKind::Gpu)
                         .origin(&hop.origin);
                 }
             }
@@ -130,7 +171,7 @@ impl Cost<'_> {
     fn verdict(&self, slot_allows: Option<bool>) -> Result<Verdict, &'static str> {
         let Self { card, link, capable, shortfall, grading } = *self;
         let suffices = |link: PcieLink| card.share(link) >= grading.good;
-        if card.device.kind == PciKind::Gpu && shortfall == Shortfall::Speed {
+        if card.kind == PciKind::Gpu && shortfall == Shortfall::Speed {
             return Err("an idle GPU slows its link, so read it again under load");
         }
         if suffices(link) {
@@ -139,6 +180,8 @@ impl Cost<'_> {
             return match (damaged, card.port_rates.is_empty()) {
                 (true, _) => Ok(Verdict::Fair),
                 (false, false) => Err("that is enough for its ports"),
+                // A paste may well leave out the port that needs more.
+                (false, true) if card.host.pasted && card.kind == PciKind::Network => Ok(Verdict::Fair),
                 (false, true) => Err("no live port is known to need more"),
             };
         }

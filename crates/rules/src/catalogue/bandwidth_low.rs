@@ -6,8 +6,11 @@ pub(super) const RULE: Rule = Rule {
     title: "bandwidth is under the ceiling",
     explanation: "Bandwidth is under 90% of the ceiling (fair) or under 65% (bad). The ceiling is the least of the \
         link's payload rate and every PCIe hop, at both ends. If most of a rail is low, no node is blamed. A \
-        loopback test is fair at worst, and messages under 16 KiB are not graded.",
-    remedies: &[SHARED, NODE],
+        loopback test is fair at worst, and messages under 16 KiB are not graded. A pasted table is graded \
+        by its plateau, and the finding names a lower ceiling that the plateau sits at. A GPU collective is \
+        graded by its bus bandwidth at large sizes: inside a node against what the platform is known to \
+        reach, and across nodes against its adapters.",
+    remedies: &[SHARED, NODE, PASTED, COLLECTIVE],
     source: "Link rates and coding from rdma-core; packet overheads of 26 bytes for InfiniBand, 82 for RoCE v2, \
         90 for TCP and 24 for PCIe.",
     rung: Rung::Bandwidth,
@@ -26,8 +29,21 @@ const NODE: Remedy = Remedy {
     when: "Few nodes are low",
     action: "Run `railcheck check --nodes {node}`, and read the error counters of {device}.",
 };
+const PASTED: Remedy = Remedy {
+    when: "A pasted point-to-point result",
+    action: "On both hosts, read the rate that the port trained to with `ibstat` and the slot with `lspci -vv`, \
+        and explain those together with this result. `railcheck diagnose --nodes A,B` does all of it.",
+};
+const COLLECTIVE: Remedy = Remedy {
+    when: "A pasted collective",
+    action: "Run it again with `NCCL_DEBUG=INFO` and explain that log, to see the transport and GPUDirect; then \
+        find a slow node or adapter with `railcheck diagnose --nodes LIST`.",
+};
 
 fn check(context: &Context, out: &mut Output) {
+    context.report_tables(out, Fault::Low, |graded| {
+        if graded.table.kind == TableKind::GpuCollective { &COLLECTIVE } else { &PASTED }
+    });
     let mut passed: Vec<&Standing> = Vec::new();
     for rail in &context.bandwidth {
         let mut low: Vec<&Standing> = rail.short_of_ceiling().filter(|standing| !standing.cpu_limited).collect();
@@ -48,9 +64,9 @@ fn check(context: &Context, out: &mut Output) {
 /// `group` is given where the finding is about most of the rail, of which `standing` is then the median.
 fn report(context: &Context, out: &mut Output, rail: &RailBandwidth, standing: &Standing, group: Option<&[&Standing]>) {
     let members =
-        |most: usize| node_list(rail.rail, group.unwrap_or_default().iter().take(most).map(|low| &low.member));
+        |most: usize| node_list(&rail.rail, group.unwrap_or_default().iter().take(most).map(|low| &low.member));
     let (subject, remedy, observed) = match group {
-        Some(_) => (rail_subject(rail.rail), &SHARED, format!("{} on {}", standing.rate, members(usize::MAX))),
+        Some(_) => (rail_subject(&rail.rail), &SHARED, format!("{} on {}", standing.rate, members(usize::MAX))),
         None => ((&rail.rail.members[standing.member]).into(), &NODE, standing.rate.to_string()),
     };
     let loopback = rail.rail.members.len() == 1;

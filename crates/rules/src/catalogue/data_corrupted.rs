@@ -5,8 +5,8 @@ pub(super) const RULE: Rule = Rule {
     title: "data arrived changed",
     explanation: "The bytes in the receiver's memory differ from those that were sent, though the adapter reported \
         success. Links protect their packets with checksums, so the damage arose inside a host: in memory, \
-        on PCIe, or in an adapter.",
-    remedies: &[DRAIN],
+        on PCIe, or in an adapter. A pasted benchmark whose own check of its results failed counts too.",
+    remedies: &[DRAIN, ISOLATE],
     source: "A comparison of each receive buffer, after each RDMA test, with the pattern that was sent.",
     rung: Rung::Bandwidth,
     check,
@@ -15,12 +15,22 @@ pub(super) const RULE: Rule = Rule {
 };
 
 const DRAIN: Remedy = Remedy {
-    when: "Always",
+    when: "A measurement",
     action: "Take {node} and {peer} out of service, read their kernel logs for memory and PCIe errors, and test \
         each against a third node.",
 };
+const ISOLATE: Remedy = Remedy {
+    when: "A pasted benchmark",
+    action: "Run it on each node alone to find the one at fault, and read that node's kernel log. With GPUs, \
+        check that PCIe ACS and the IOMMU are off.",
+};
 
 fn check(context: &Context, out: &mut Output) {
+    for event in context.events(|kind| kind == EventKind::WrongResults) {
+        out.report_event(Verdict::Bad, event, &ISOLATE)
+            .expected("no wrong value")
+            .why("the benchmark checked its results and found errors, so its speed means nothing");
+    }
     for (test, failure) in context.failures(Cause::Corrupt) {
         out.report(Verdict::Bad, Subject::pair(&test.from, &test.to), &DRAIN)
             .observed(&failure.detail)

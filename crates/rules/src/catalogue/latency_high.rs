@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::prelude::*;
+use crate::analysis::ceiling::LatencyLimit;
 use crate::analysis::on_rail;
 
 pub(super) const RULE: Rule = Rule {
@@ -9,8 +10,9 @@ pub(super) const RULE: Rule = Rule {
     explanation: "An adapter's best median latency is over the limit for its kind, one way: 5 us for InfiniBand, 10 us \
         for RoCE, and 1 ms through the kernel (TCP, Soft-RoCE). That is fair, and bad from three times the \
         limit on RDMA hardware. An adapter at three times its peers' median is fair too. Messages over 256 \
-        bytes are not graded.",
-    remedies: &[POWER],
+        bytes are not graded. Pasted results have two more limits: 30 us for EFA and for qperf's RDMA tests, \
+        and for a GPU collective 100 us plus a little for each rank.",
+    remedies: &[POWER, RANKS],
     source: "Public perftest logs show 1 to 2 us on InfiniBand, and each switch adds a little; sichek allows 10 \
         us.",
     rung: Rung::Latency,
@@ -20,18 +22,29 @@ pub(super) const RULE: Rule = Rule {
 };
 
 const POWER: Remedy = Remedy {
-    when: "Always",
+    when: "A raw link",
     action: "Check the CPU governor and deep C-states (`cpupower idle-info`), interrupt coalescing (`ethtool \
         -c`), and whether other work shares the cores or the link.",
 };
+const RANKS: Remedy = Remedy {
+    when: "A pasted MPI or NCCL result",
+    action: "See which transport the library chose (`NCCL_DEBUG=INFO`, `UCX_LOG_LEVEL=info`), and give each rank \
+        cores of its own: under Slurm, `--cpus-per-task` and `--cpu-bind=none`.",
+};
 
-const LARGEST_GRADED: Bytes = Bytes(256);
 const FACTOR: f64 = 3.0;
 
 fn check(context: &Context, out: &mut Output) {
+    context.report_tables(
+        out,
+        Fault::SlowLatency,
+        |graded| if graded.table.protocol.is_some() { &POWER } else { &RANKS },
+    );
     for rail in &context.evidence.rails {
         let mut best: BTreeMap<usize, f64> = BTreeMap::new();
-        for (from, to, test) in on_rail(context.evidence, rail).filter(|(.., test)| test.size <= LARGEST_GRADED) {
+        for (from, to, test) in
+            on_rail(context.evidence, rail).filter(|(.., test)| test.size <= LatencyLimit::LARGEST_MESSAGE)
+        {
             let Some(latency) = test.reading().and_then(|reading| reading.latency) else { continue };
             let one_way = latency.median.0 / if test.operation == Some(Operation::Read) { 2.0 } else { 1.0 };
             for member in [from, to] {
@@ -39,10 +52,9 @@ fn check(context: &Context, out: &mut Output) {
             }
         }
         let Some(usual) = stats::median(best.values().copied()) else { continue };
-        let (limit, kind, hardware) = limit(context.evidence, rail);
+        let rule @ LatencyLimit { time: limit, name: kind, .. } = limit(context.evidence, rail);
         let mut report = |subject: Subject, seconds: f64, allowed: f64, expected: String| {
-            let verdict = if hardware && seconds > FACTOR * limit.0 { Verdict::Bad } else { Verdict::Fair };
-            out.report(verdict, subject, &POWER)
+            out.report(rule.verdict(Seconds(seconds)), subject, &POWER)
                 .observed(format!("{} one way", Seconds(seconds)))
                 .expected(expected)
                 .why(format!("the median, with its best partner, is {} times that", three_digits(seconds / allowed)));
@@ -62,13 +74,12 @@ fn check(context: &Context, out: &mut Output) {
     }
 }
 
-/// The limit, what it is for, and whether an adapter does the work.
-fn limit(evidence: &Evidence, rail: &Rail) -> (Seconds, &'static str, bool) {
+fn limit(evidence: &Evidence, rail: &Rail) -> LatencyLimit {
     let ports: Vec<&Port> = rail.members.iter().filter_map(|member| evidence.port(member)).collect();
     match ports.first().filter(|_| !ports.iter().any(|port| port.software)).map(|port| port.layer) {
-        None => (Seconds::micros(1000.0), "the kernel's stack inside a cluster", false),
-        Some(Some(LinkLayer::Ethernet)) => (Seconds::micros(10.0), "RoCE", true),
-        Some(_) => (Seconds::micros(5.0), "InfiniBand", true),
+        None => LatencyLimit::KERNEL,
+        Some(Some(LinkLayer::Ethernet)) => LatencyLimit::ROCE,
+        Some(_) => LatencyLimit::INFINIBAND,
     }
 }
 

@@ -6,7 +6,7 @@ pub(super) const RULE: Rule = Rule {
     explanation: "RDMA pins the memory that it moves, and the kernel counts that against the locked-memory limit. \
         Under 256 MiB, MPI and NCCL fail or fall back, which is bad; under 32 GiB large jobs can, which is \
         fair. It is judged only on nodes with a live RDMA port, and not for root, whom the limit does not \
-        bind.",
+        bind. A log that shows a failure to pin memory makes it suspected.",
     remedies: &[RAISE],
     source: "/proc/self/limits of the agent, so the limit that a login gets. 32 GiB is the floor in AMD's Cluster \
         Validation Suite.",
@@ -26,13 +26,21 @@ const BAD_BELOW: Bytes = Bytes::mib(256);
 const FAIR_BELOW: Bytes = Bytes::gib(32);
 
 fn check(context: &Context, out: &mut Output) {
+    if context.evidence.hosts.iter().all(|host| host.memlock.is_none()) {
+        for event in context.events(|kind| kind == EventKind::PinFailed) {
+            out.report_event(Verdict::Bad, event, &RAISE)
+                .expected("`ulimit -l` unlimited, inside the job")
+                .why("queues and buffers are pinned memory, and the limit is the usual reason that pinning fails")
+                .suspected();
+        }
+    }
     for (test, failure) in context.failures(Cause::MemoryNotLocked) {
         out.report(Verdict::Bad, Subject::node(&test.failing_ends().0.node), &RAISE)
             .observed(&failure.detail)
             .expected("unlimited")
             .why(format!("the test's buffers ({} x {}) and queues could not be pinned", test.parallel, test.size));
     }
-    for host in context.evidence.hosts.iter().filter(|host| host.ports.iter().any(Port::is_active)) {
+    for host in context.evidence.hosts.iter().filter(|host| host.pasted || host.ports.iter().any(Port::is_active)) {
         match &host.memlock {
             None => out.skip(host, "the locked-memory limit could not be read"),
             Some(Memlock { exempt: true, limit: Some(_), .. }) => {

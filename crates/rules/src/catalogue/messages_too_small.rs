@@ -5,8 +5,9 @@ pub(super) const RULE: Rule = Rule {
     id: "messages-too-small",
     title: "the messages are too small to measure bandwidth",
     explanation: "Small messages are limited by the time that each one takes, not by the link, so their bandwidth is \
-        not graded. A point-to-point test needs messages of 16 KiB or more.",
-    remedies: &[LARGER],
+        not graded. A point-to-point test needs messages of 16 KiB or more. MPI needs 256 KiB, and a GPU \
+        collective about 512 MiB.",
+    remedies: &[LARGER, POINT, NCCL],
     source: "At 400 Gb/s a 16 KiB message lasts 0.3 us, about what posting one costs.",
     rung: Rung::Bandwidth,
     check,
@@ -15,8 +16,16 @@ pub(super) const RULE: Rule = Rule {
 };
 
 const LARGER: Remedy = Remedy { when: "A measurement", action: "Run it again with `--size 64KiB` or more." };
+const POINT: Remedy = Remedy {
+    when: "A pasted point-to-point result",
+    action: "Run it with larger messages: perftest's `-a`, or OSU's `-m 4194304`.",
+};
+const NCCL: Remedy = Remedy { when: "A pasted collective", action: "Run it with `-b 8 -e 8G -f 2`." };
 
 fn check(context: &Context, out: &mut Output) {
+    context.report_tables(out, Fault::TooSmall, |graded| {
+        if graded.table.kind == TableKind::GpuCollective { &NCCL } else { &POINT }
+    });
     if let Some(test) =
         context.evidence.measured(Rung::Bandwidth).find(|test| test.size < SMALLEST_GRADED && test.reading().is_some())
     {

@@ -2,39 +2,55 @@
 
 mod agent_not_started;
 mod bandwidth_low;
+mod cpu_frequency_unstable;
 mod data_corrupted;
+mod gdr_not_used;
+mod gpu_xid;
 mod hardware_not_stated;
 mod latency_high;
 mod link_degraded;
 mod memlock_limited;
+mod memory_errors;
 mod messages_too_small;
+mod mpi_no_shared_memory;
 mod mtu_mismatch;
+mod nccl_on_sockets;
 mod nic_fault;
+mod no_reference;
 mod no_subnet_manager;
 mod node_busy;
 mod node_unreachable;
 mod not_measured;
+mod nothing_to_judge;
+mod packet_loss;
 mod pair_unreachable;
+mod pcie_acs_enabled;
 mod pcie_caps_link;
+mod pcie_errors;
 mod pcie_link_narrow;
 mod pcie_link_slow;
 mod port_down;
 mod rdma_protection_error;
 mod rdma_retry_exceeded;
 mod rdma_unusable;
+mod regression;
 mod result_implausible;
+mod results_disagree;
 mod roce_gid_wrong;
 mod run_interrupted;
+mod runs_not_comparable;
 mod slow_node;
 mod slow_pair;
 mod test_cpu_limited;
 mod test_failed;
+mod test_not_across_nodes;
 
 use crate::Rule;
 
 /// From causes to consequences: findings that are equally bad keep this order.
 pub const RULES: &[&Rule] = &[
     &run_interrupted::RULE,
+    &gpu_xid::RULE,
     &port_down::RULE,
     &no_subnet_manager::RULE,
     &link_degraded::RULE,
@@ -50,25 +66,40 @@ pub const RULES: &[&Rule] = &[
     &mtu_mismatch::RULE,
     &data_corrupted::RULE,
     &rdma_protection_error::RULE,
+    &pcie_acs_enabled::RULE,
     &nic_fault::RULE,
+    &pcie_errors::RULE,
+    &memory_errors::RULE,
     &rdma_retry_exceeded::RULE,
+    &nccl_on_sockets::RULE,
+    &gdr_not_used::RULE,
+    &mpi_no_shared_memory::RULE,
+    &test_not_across_nodes::RULE,
+    &cpu_frequency_unstable::RULE,
+    &runs_not_comparable::RULE,
     &result_implausible::RULE,
+    &regression::RULE,
     &slow_node::RULE,
     &slow_pair::RULE,
     &bandwidth_low::RULE,
     &latency_high::RULE,
+    &packet_loss::RULE,
+    &results_disagree::RULE,
     &messages_too_small::RULE,
     &test_cpu_limited::RULE,
     &hardware_not_stated::RULE,
     &node_busy::RULE,
     &test_failed::RULE,
+    &no_reference::RULE,
     &not_measured::RULE,
+    &nothing_to_judge::RULE,
 ];
 
 /// What nearly every rule needs.
 mod prelude {
     pub(super) use railcheck_model::*;
 
+    pub(super) use crate::analysis::tables::Fault;
     pub(super) use crate::analysis::{Context, node_list, rail_subject};
     #[cfg(test)]
     pub(super) use crate::examples::*;

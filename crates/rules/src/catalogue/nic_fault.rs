@@ -4,7 +4,8 @@ pub(super) const RULE: Rule = Rule {
     id: "nic-fault",
     title: "the adapter reported an error",
     explanation: "The adapter or its driver failed a valid request, with an error that is neither a lost packet nor a \
-        refused access.",
+        refused access. The driver's own reports of a failed health check, a command that timed out or a \
+        module that overheated count too.",
     remedies: &[LOG],
     source: "enum ibv_wc_status in rdma-core's verbs.h.",
     rung: Rung::Bandwidth,
@@ -20,6 +21,17 @@ const LOG: Remedy = Remedy {
 };
 
 fn check(context: &Context, out: &mut Output) {
+    for event in context
+        .events(|kind| matches!(kind, EventKind::AdapterFault | EventKind::Completion(1..=3 | 6 | 7 | 9 | 11 | 14..)))
+    {
+        let from_driver = event.kind == EventKind::AdapterFault;
+        let why = if from_driver {
+            "the driver found the adapter or its firmware unwell"
+        } else {
+            "the request failed in an adapter, or was not a valid one"
+        };
+        out.report_event(Verdict::Bad, event, &LOG).expected("no such message").why(why).shown_if(from_driver);
+    }
     for (test, failure) in context.failures(Cause::DeviceError) {
         let (end, other) = test.failing_ends();
         out.report(Verdict::Bad, end, &LOG)

@@ -6,7 +6,7 @@ pub(super) const RULE: Rule = Rule {
     explanation: "Two adapters on one rail can't reach each other, and no single node explains it; or a TCP connection \
         broke during a test. Adapters in different IP subnets may be apart by design, so there it is \
         unknown. Different rails are never tested against each other.",
-    remedies: &[PATH, THIRD, EVERYWHERE],
+    remedies: &[PATH, THIRD, EVERYWHERE, INTERFACE],
     source: "The reach tests: a TCP connection, or an RDMA write and read.",
     rung: Rung::Reach,
     check,
@@ -28,8 +28,19 @@ const EVERYWHERE: Remedy = Remedy {
     action: "Look for a cause that all nodes share: a firewall (`--port` chooses the ports to open), or the wrong \
         interface or device (`--interface`, `--device`).",
 };
+const INTERFACE: Remedy = Remedy {
+    when: "In a log",
+    action: "Check that {node} can reach {peer}: routes, and any firewall. If that address is on the wrong \
+        network, name the right interface in `NCCL_SOCKET_IFNAME`.",
+};
 
 fn check(context: &Context, out: &mut Output) {
+    for event in context.events(|kind| kind == EventKind::ConnectFailed) {
+        out.report_event(Verdict::Bad, event, &INTERFACE)
+            .expected("a TCP connection")
+            .why("ranks find each other over TCP before anything else; a peer that has already died looks the same")
+            .suspected();
+    }
     let detail = |test: &Measurement| test.failure().map(|failure| failure.detail.clone()).unwrap_or_default();
     for reach in &context.reach {
         let (rail, members) = (reach.rail, &reach.rail.members);

@@ -20,6 +20,7 @@ const EXPECT: Remedy = Remedy {
 };
 
 fn check(context: &Context, out: &mut Output) {
+    context.report_tables(out, Fault::SlotCaps, |_| &EXPECT);
     for card in context.evidence.hosts.iter().flat_map(Card::all) {
         // The links that are under their best belong to the rules for narrow and slow links.
         let as_built = |hop: &&PciDevice| {

@@ -34,6 +34,11 @@ struct Reason {
 }
 
 fn check(context: &Context, out: &mut Output) {
+    for event in context.events(|kind| kind == EventKind::PortDown) {
+        out.report_event(Verdict::Bad, event, &CABLE)
+            .expected("an active port")
+            .why("the test chose a port that has no link; `-d` and `-i` choose another");
+    }
     let mut uncabled = Vec::new();
     for (host, port) in context.evidence.ports().filter(|(_, port)| port.state == Some(PortState::Down)) {
         let reason =

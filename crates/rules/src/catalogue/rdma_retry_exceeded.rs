@@ -4,8 +4,9 @@ pub(super) const RULE: Rule = Rule {
     id: "rdma-retry-exceeded",
     title: "RDMA gave up after its retries",
     explanation: "A queue pair got no acknowledgement after all its retries (completion status 12), on a path that had \
-        worked and with a peer that was still alive. Packets are being lost for seconds on end.",
-    remedies: &[COUNTERS],
+        worked and with a peer that was still alive. Packets are being lost for seconds on end. In a log it \
+        may also mean that the peer was never reachable, or had died.",
+    remedies: &[COUNTERS, REACH],
     source: "enum ibv_wc_status in rdma-core's verbs.h. A wait is 4.096 us x 2^timeout, and there are seven \
         retries.",
     rung: Rung::Bandwidth,
@@ -15,13 +16,22 @@ pub(super) const RULE: Rule = Rule {
 };
 
 const COUNTERS: Remedy = Remedy {
-    when: "Always",
+    when: "A measurement",
     action: "Look for a flapping link or heavy loss between {node} and {peer}: compare `rdma statistic show` and \
         the port error counters before and after a test. On RoCE, check that PFC or ECN covers the traffic \
         class in use.",
 };
+const REACH: Remedy = Remedy {
+    when: "In a log",
+    action: "First see whether the peer's own log has an earlier error. If not, run `railcheck test reach` on the \
+        two nodes; on RoCE, check the GID index and PFC.",
+};
 
 fn check(context: &Context, out: &mut Output) {
+    for event in context.events(|kind| kind == EventKind::Completion(12)) {
+        out.report_event(Verdict::Bad, event, &REACH).expected("completion status 0")
+.why("status 12 means that no acknowledgement came: the peer is unreachable or dead, or the path loses too many packets");
+    }
     for reach in context.reach.iter().filter(|reach| reach.rail.protocol == Protocol::Rdma) {
         for (.., test) in reach.failed.iter().filter(|(from, to, _)| reach.passed.contains(&(*from, *to))) {
             let (end, other) = test.failing_ends();

@@ -6,8 +6,10 @@ pub(super) const RULE: Rule = Rule {
     title: "wrong GID index",
     explanation: "The chosen GID index is empty, or nothing answered over a GID that can't cross a router (RoCE v1, or \
         a link-local address) while the port has one that can. The right index differs between nodes and \
-        drivers, so railcheck picks it for each port unless told otherwise.",
-    remedies: &[CHOOSE, ADDRESS],
+        drivers, so railcheck picks it for each port unless told otherwise. A pasted perftest run that gave \
+        no result is suspected of it too, if its GIDs are link-local, or are of index 0 and in different \
+        subnets.",
+    remedies: &[CHOOSE, ADDRESS, SHOW],
     source: "`gids` and `gid_attrs` in /sys/class/infiniband.",
     rung: Rung::Reach,
     check,
@@ -24,8 +26,14 @@ const ADDRESS: Remedy = Remedy {
     when: "The port has none",
     action: "Give the interface of {device} on {node} an IP address: RoCE v2 GIDs are made from it.",
 };
+const SHOW: Remedy = Remedy {
+    when: "A pasted test",
+    action: "List the GIDs with `show_gids` or `ibv_devinfo -v`, and give both ends a RoCE v2 one with perftest's \
+        `-x`.",
+};
 
 fn check(context: &Context, out: &mut Output) {
+    check_pasted_tests(context, out);
     let evidence = context.evidence;
     for (test, failure) in evidence.measurements.iter().filter_map(|test| Some((test, test.failure()?))) {
         for endpoint in [&test.from, &test.to] {
@@ -57,6 +65,38 @@ fn check(context: &Context, out: &mut Output) {
 fn describe(gid: &Gid) -> String {
     let version = gid.roce_version.map(|version| format!(", RoCE v{version}")).unwrap_or_default();
     format!("GID index {} ({}{version})", gid.index, gid.ip())
+}
+
+fn check_pasted_tests(context: &Context, out: &mut Output) {
+    for table in
+        context.evidence.tables.iter().filter(|table| table.rows.is_empty() && table.layer == Some(LinkLayer::Ethernet))
+    {
+        let [Some(local), Some(remote)] = table.gids else { continue };
+        let network = |gid: std::net::Ipv6Addr| {
+            Subnet { address: gid.to_canonical(), prefix: if gid.to_ipv4_mapped().is_some() { 24 } else { 64 } }
+                .network()
+        };
+        let why = match table.gid_index {
+            _ if local.is_unicast_link_local() || remote.is_unicast_link_local() => {
+                "a link-local GID can't cross a router"
+            }
+            _ if local.to_ipv4_mapped().is_some() != remote.to_ipv4_mapped().is_some() => {
+                "one GID is IPv4 and the other IPv6"
+            }
+            // Even indices are RoCE v1 on mlx5.
+            Some(0 | 2) if network(local) != network(remote) => {
+                "the GIDs seem to be in different subnets, and this index is usually RoCE v1, which can't cross a router"
+            }
+            _ => continue,
+        };
+        let index = table.gid_index.map(|index| format!(" with GID index {index}")).unwrap_or_default();
+        out.report(Verdict::Bad, crate::analysis::tables::subject(table), &SHOW)
+            .observed(format!("no result{index}, from {} to {}", local.to_canonical(), remote.to_canonical()))
+            .expected("a RoCE v2 GID at both ends")
+            .why(why)
+            .suspected()
+            .origin(&Some(table.origin.clone()));
+    }
 }
 
 #[cfg(test)]

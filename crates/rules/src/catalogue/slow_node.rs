@@ -17,7 +17,7 @@ pub(super) const RULE: Rule = Rule {
 
 const LINK: Remedy = Remedy {
     when: "No cause is known",
-    action: "Check the cable, switch port and error counters of {device} on {node}, and keep the node out of jobs \
+    action: "Check the cable, switch port and error counters of {node}, and keep the node out of jobs \
         meanwhile. Retest with `railcheck test bandwidth --nodes {nodes}`.",
 };
 const SLOT: Remedy = Remedy {
@@ -36,9 +36,9 @@ fn check(context: &Context, out: &mut Output) {
                 ceiling.actual.rate < ceiling.nominal && rate / ceiling.actual.rate >= context.grading.good
             });
             let mut why = format!(
-                "{rate} / {peers} = {}, in tests with {}, which reached full speed with others",
+                "{} of that speed, in tests with {}, which reached full speed with others",
                 percent(rate / peers),
-                node_list(rail.rail, &slow.partners)
+                node_list(&rail.rail, &slow.partners)
             );
             if let Some(slot) = slot {
                 why += &format!("; its slot allows no more: {}", slot.actual.sum);
@@ -50,10 +50,11 @@ fn check(context: &Context, out: &mut Output) {
             };
             let verdict = context.grading.verdict(rate / peers).max(Verdict::Fair);
             out.report(verdict, subject, if slot.is_some() { &SLOT } else { &LINK })
-                .observed(format!("{rate} {side}"))
-                .expected(format!("{peers}, as its peers reach"))
+                .observed(format!("{} {side}", rail.show(rate.0)))
+                .expected(format!("{}, as its peers reach", rail.show(peers.0)))
+                .origin(&rail.origin())
                 .why(why)
-                .with("nodes", node_list(rail.rail, slow.partners.iter().take(2).chain([&slow.member])))
+                .with("nodes", node_list(&rail.rail, slow.partners.iter().take(2).chain([&slow.member])))
                 .shown_if(slow.partners.len() >= 2);
         }
     }

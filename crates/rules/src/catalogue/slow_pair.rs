@@ -36,12 +36,16 @@ fn check(context: &Context, out: &mut Output) {
                 false => (&THIRD, "neither has been fast with another, so it may be either node, or the path"),
             };
             let repeated = pair.times_measured > 1;
-            let verdict =
-                if repeated { context.grading.verdict(rate / peers).max(Verdict::Fair) } else { Verdict::Unknown };
+            let verdict = if repeated || rail.pasted.is_some() {
+                context.grading.verdict(rate / peers).max(Verdict::Fair)
+            } else {
+                Verdict::Unknown
+            };
             out.report(verdict, Subject { direction, ..Subject::pair(from, to) }, remedy)
-                .observed(format!("{rate}, the best of {}", counted(pair.times_measured, "test")))
-                .expected(format!("{peers}, as other paths reach"))
-                .why(format!("{rate} / {peers} = {}; {reason}", percent(rate / peers)))
+                .observed(format!("{}, the best of {}", rail.show(rate.0), counted(pair.times_measured, "test")))
+                .expected(format!("{}, as other paths reach", rail.show(peers.0)))
+                .origin(&rail.origin())
+                .why(format!("{} of that speed; {reason}", percent(rate / peers)))
                 .shown_if(repeated && pair.ends_cleared);
         }
     }

@@ -1,0 +1,89 @@
+//! Gathering evidence from files and stored runs, for `explain` and `compare`.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use railcheck_collect::Root;
+use railcheck_model::{CompareRequest, Compared, Evidence, ExplainRequest, Host, Note, Skipped, input_name};
+use railcheck_parse::Parser;
+
+use crate::{Engine, EngineError};
+
+/// Files in one folder.
+const MAX_FILES: usize = 10_000;
+/// Runs on one side of a comparison, which are all held in memory.
+const MAX_REPEATS: usize = 100;
+
+pub(crate) fn explain(request: &ExplainRequest) -> Result<Evidence, EngineError> {
+    let mut parser = Parser::default();
+    for named in &request.files {
+        files_of(&request.folder, named)?.iter().try_for_each(|file| read(&mut parser, &request.folder, file))?;
+    }
+    let mut evidence = Evidence { stated: request.hardware.clone(), ..parser.finish() };
+    if request.here {
+        let host = Host { node: Some(railcheck_fleet::local_name()), ..railcheck_collect::host(&Root::live()) };
+        if host.ports.iter().all(|port| port.wire_rate().is_none()) {
+            evidence.notes.push(Note::new("assumption", "--here found no live RDMA adapter on this machine"));
+        }
+        evidence.hosts.push(host);
+    }
+    Ok(evidence)
+}
+
+pub(crate) fn compare(engine: &Engine, request: &CompareRequest) -> Result<Evidence, EngineError> {
+    let sides = [side(engine, &request.folder, &request.reference)?, side(engine, &request.folder, &request.subject)?];
+    let runs = || sides.iter().flat_map(|side| &side.runs);
+    let read = runs().flat_map(|run| run.read.clone()).collect();
+    let skipped: Vec<Skipped> = runs().filter(|run| run.rungs.is_empty()).flat_map(|run| run.skipped.clone()).collect();
+    Ok(Evidence { read, skipped, compared: Some(Box::new(sides)), ..Evidence::default() })
+}
+
+/// A file or a folder if there is one of that name, and else a stored run.
+fn side(engine: &Engine, folder: &Path, named: &Path) -> Result<Compared, EngineError> {
+    let name = input_name(named);
+    if named.as_os_str() != "-" && !folder.join(named).exists() {
+        let neither = |_: EngineError| {
+            EngineError::Request(format!("{name} is not a file, a folder or the id of one stored run"))
+        };
+        let id = engine.with_history(|history| history.resolve(&name)).map_err(neither)?;
+        return Ok(Compared {
+            runs: vec![engine.with_history(|history| history.evidence(&id))?],
+            name: format!("run {id}"),
+        });
+    }
+    let files = files_of(folder, named)?;
+    if files.len() > MAX_REPEATS {
+        return Err(EngineError::file(named, format!("it holds more than the limit of {MAX_REPEATS} runs")));
+    }
+    let run = |file: &PathBuf| {
+        let mut parser = Parser::default();
+        read(&mut parser, folder, file).map(|()| parser.finish())
+    };
+    Ok(Compared { runs: files.iter().map(run).collect::<Result<_, _>>()?, name })
+}
+
+/// The file itself, or the visible files directly in a folder.
+fn files_of(folder: &Path, named: &Path) -> Result<Vec<PathBuf>, EngineError> {
+    if named.as_os_str() == "-" || !folder.join(named).is_dir() {
+        return Ok(vec![named.to_owned()]);
+    }
+    let entries = fs::read_dir(folder.join(named)).map_err(|error| EngineError::file(named, error))?.flatten();
+    let visible =
+        entries.filter(|entry| entry.path().is_file() && !entry.file_name().to_string_lossy().starts_with('.'));
+    let mut files: Vec<PathBuf> = visible.take(MAX_FILES + 1).map(|entry| named.join(entry.file_name())).collect();
+    files.sort();
+    match files.len() {
+        0 => Err(EngineError::file(named, "the folder holds no file")),
+        1..=MAX_FILES => Ok(files),
+        _ => Err(EngineError::file(named, format!("it holds more than the limit of {MAX_FILES} files"))),
+    }
+}
+
+fn read(parser: &mut Parser, folder: &Path, file: &Path) -> Result<(), EngineError> {
+    let name = input_name(file);
+    let result = match file.as_os_str() == "-" {
+        true => parser.read(&name, std::io::stdin().lock()),
+        false => parser.read(&name, File::open(folder.join(file)).map_err(|error| EngineError::file(file, error))?),
+    };
+    result.map_err(|error| EngineError::file(name, error))
+}

@@ -1,0 +1,35 @@
+//! Text to evidence. Input is streamed, and a reader keeps what it understood of a damaged output.
+//!
+//! Bytes become text (`input`), lose their markup (`html`) and prefixes (`prefix`), and go line by line to the
+//! `readers`. What no reader takes is searched for statements about the hardware (`prose`).
+
+mod html;
+mod input;
+mod prefix;
+mod prose;
+mod readers;
+mod scan;
+mod sink;
+mod text;
+
+use std::io::Read;
+
+use railcheck_model::Evidence;
+
+pub use input::{InputError, MAX_LINE_BYTES, MAX_MAIL_BYTES, MAX_UNPACKED_BYTES};
+
+/// Collects the evidence of any number of files.
+#[derive(Default)]
+pub struct Parser {
+    sink: sink::Sink,
+}
+
+impl Parser {
+    pub fn read(&mut self, name: &str, mut bytes: impl Read) -> Result<(), InputError> {
+        input::read(name, &mut bytes, &mut self.sink, 0)
+    }
+
+    pub fn finish(self) -> Evidence {
+        self.sink.into_evidence()
+    }
+}

@@ -1,0 +1,132 @@
+//! What mail programs, terminals and launchers put on a line.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::text::pattern;
+
+pattern!(ESCAPE = r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-B])");
+pattern!(
+    /// Open MPI 4 and 5, MPICH, torchrun and kubectl.
+    RANK_TAG = r"^\[(?:[^\[\] ]*,(\d+)\]<std(?:out|err)>:|(\d{1,6})\] |(?:rank|default)(\d+)\]:|pod/([^/\] ]+)[^\] ]*\] )"
+);
+pattern!(CI_TIME = r"^\d{4}-\d\d-\d\dT[\d:.]+Z ");
+pattern!(
+    /// Kernel messages start with a device's name, just as pdsh's lines start with a host's.
+    DEVICE = r"^(?:nvidia|nvme\d|eth\d|en[opsx]|ib[\dp]|bond\d|docker\d|cali|veth|cni\d|br-|virbr|usb|ata\d|IPv[46]|x86|EXT\d|pci|numa\d)"
+);
+
+/// Without colour codes, and with plain spaces. Bytes that were not UTF-8 are mostly another encoding's hard spaces.
+pub(crate) fn plain(line: &str) -> Cow<'_, str> {
+    if line.is_ascii() && memchr::memchr2(0x1b, 0, line.as_bytes()).is_none() {
+        return Cow::Borrowed(line);
+    }
+    let visible = |c: char| match c {
+        '\0' | '\u{200b}' | '\u{feff}' => None,
+        '\u{fffd}' => Some(' '),
+        '\u{2018}' | '\u{2019}' => Some('\''),
+        '\u{d7}' => Some('x'),
+        c if c.is_whitespace() && c != '\t' => Some(' '),
+        c => Some(c),
+    };
+    ESCAPE.replace_all(line, "").chars().filter_map(visible).collect()
+}
+
+/// Who wrote a line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Speaker<'a> {
+    Node(&'a str),
+    Rank(&'a str),
+}
+
+pub(crate) struct Prefixes {
+    /// Names without a digit that start so many lines that they must be hosts.
+    plain_hosts: Vec<String>,
+}
+
+fn unquoted(line: &str) -> &str {
+    line.trim_start_matches(['>', ' ', '\t'])
+}
+
+/// The word before ": " at the start of a line.
+fn leading_name(line: &str) -> Option<(&str, &str)> {
+    let end = line.bytes().position(|byte| !byte.is_ascii_alphanumeric() && byte != b'-' && byte != b'.')?;
+    let rest = line[end..].strip_prefix(':')?;
+    (end > 0 && (rest.is_empty() || rest.starts_with(' '))).then(|| (&line[..end], rest))
+}
+
+impl Prefixes {
+    pub(crate) fn new(head: &str) -> Self {
+        let lines: Vec<&str> = head.lines().map(unquoted).filter(|line| !line.is_empty()).collect();
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        for pair in lines.windows(2) {
+            if let (Some((first, _)), Some((second, _))) = (leading_name(pair[0]), leading_name(pair[1]))
+                && first == second
+            {
+                *counts.entry(first).or_default() += 1;
+            }
+        }
+        counts.retain(|name, count| {
+            *count >= 3 && name.starts_with(|c: char| c.is_ascii_lowercase()) && *name != "kernel"
+        });
+        let most_lines = 2 * counts.values().sum::<usize>() > lines.len();
+        Self { plain_hosts: counts.into_keys().filter(|_| most_lines).map(str::to_owned).collect() }
+    }
+
+    /// The speaker, if a prefix names one, and the line's own text.
+    pub(crate) fn split<'a>(&self, line: &'a str) -> (Option<Speaker<'a>>, &'a str) {
+        let mut line = unquoted(line);
+        if line.as_bytes().get(10) == Some(&b'T')
+            && let Some(time) = CI_TIME.find(line)
+        {
+            line = unquoted(&line[time.end()..]);
+        }
+        let (speaker, rest) = self.speaker(line).map_or((None, line), |(speaker, rest)| (Some(speaker), rest));
+        (speaker, rest.trim_ascii())
+    }
+
+    fn speaker<'a>(&self, line: &'a str) -> Option<(Speaker<'a>, &'a str)> {
+        if line.starts_with('[') {
+            let inside = &line[1..line.find(']')?];
+            // Most brackets hold a time, and iperf3's a stream's number.
+            let may_be_tag = inside.contains(['/', ',']) || !inside.contains(['.', ' ', ':']);
+            let tag = (may_be_tag && !line.contains("bits/sec")).then(|| RANK_TAG.captures(line))??;
+            let rank = tag.get(1).or(tag.get(2)).or(tag.get(3)).map(|rank| Speaker::Rank(rank.as_str()));
+            return Some((rank.or(tag.get(4).map(|pod| Speaker::Node(pod.as_str())))?, &line[tag.get_match().end()..]));
+        }
+        let (name, rest) = leading_name(line)?;
+        if rest.len() == 48 && rest.split_whitespace().all(|byte| byte.len() == 2) {
+            // A row of lspci's hex dump.
+            None
+        } else if name.bytes().all(|byte| byte.is_ascii_digit()) {
+            Some((Speaker::Rank(name), rest))
+        } else {
+            let is_host =
+                name.contains(|c: char| c.is_ascii_digit()) || self.plain_hosts.iter().any(|host| host == name);
+            (is_host && !DEVICE.is_match(name)).then_some((Speaker::Node(name), rest))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn launchers_name_the_speaker_and_fields_do_not() {
+        let prefixes = Prefixes::new("alpha: a\nalpha: b\nalpha: c\nalpha: d\n");
+        for (line, speaker, text) in [
+            ("> > gpu07: \tState: Active", Some(Speaker::Node("gpu07")), "State: Active"),
+            ("alpha: x", Some(Speaker::Node("alpha")), "x"),
+            (" 12: # Size", Some(Speaker::Rank("12")), "# Size"),
+            ("[1,3]<stdout>:  8 2", Some(Speaker::Rank("3")), "8 2"),
+            ("[prterun-n1-77@1,0]<stdout>: 8", Some(Speaker::Rank("0")), "8"),
+            ("2026-01-02T03:04:05.678Z [rank5]: x", Some(Speaker::Rank("5")), "x"),
+            ("rate: 200 Gb/sec", None, "rate: 200 Gb/sec"),
+            ("nvidia-nvswitch1: SXid", None, "nvidia-nvswitch1: SXid"),
+            ("[  5] local", None, "[  5] local"),
+        ] {
+            assert_eq!(prefixes.split(line), (speaker, text));
+        }
+    }
+}

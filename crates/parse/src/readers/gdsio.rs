@@ -1,0 +1,54 @@
+//! gdsio, the benchmark of GPUDirect Storage: one result a line.
+
+use railcheck_model::{Memory, TableKind};
+
+use super::tables::{Tables, micros, point};
+use super::{Format, Line, Reader, Role};
+use crate::sink::Sink;
+use crate::text::{Held, excerpt, figure, integer, pattern};
+
+const TOOL: &str = "gdsio";
+
+pub(super) const FORMAT: Format = Format::new::<Gdsio>(TOOL, Role::Log, &["IoType: "]);
+
+pattern!(
+    RESULT = r"IoType: (\w+) XferType: (\w+) Threads: (\d+) .*IOSize: (\d+)[^ ]* Throughput: (\S+) GiB/sec,?(?: Avg_Latency: (\S+) usecs)?"
+);
+
+#[derive(Default)]
+struct Gdsio {
+    held: Held,
+    tables: Tables,
+}
+
+impl Reader for Gdsio {
+    fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
+        if !line.triggered && line.continues_message() && self.held.join(line.text) {
+            return true;
+        }
+        self.finish(sink);
+        if line.triggered {
+            self.tables.begin(TOOL, line, sink);
+            self.held.hold(line.number, line.text);
+        }
+        line.triggered
+    }
+
+    fn finish(&mut self, sink: &mut Sink) -> bool {
+        let tables = &mut self.tables;
+        self.held.release(|number, text| {
+            let text = excerpt(text);
+            let Some(found) = RESULT.captures(&text) else { return sink.not_recognised([number, number]) };
+            let table = &mut tables.current;
+            table.kind = TableKind::Storage;
+            table.test = format!("storage-{}", found[1].to_lowercase().replace("rand", "random-"));
+            (table.title, table.parallel) = (found[2].to_owned(), integer(&found[3]));
+            table.memory = if &found[2] == "CPUONLY" { Memory::Host } else { Memory::Gpu };
+            let size = integer::<u32>(&found[4]).map(|kib| (u64::from(kib) * 1024).to_string());
+            let rate = figure(&found[5]).map(|gib| gib * 8.0 * f64::from(1 << 30));
+            tables.add(point(size.as_deref(), rate, found.get(6).and_then(|time| micros(time.as_str()))), number, sink);
+            tables.end(sink);
+        });
+        true
+    }
+}

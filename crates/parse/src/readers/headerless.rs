@@ -1,0 +1,115 @@
+//! Rows whose heading was not pasted. They are read only if their own numbers show what they are.
+
+use railcheck_model::{Point, Protocol, TableKind};
+
+use super::perftest::unit_by_message_rate;
+use super::tables::{Tables, micros, point};
+use super::{Format, Line, Reader, Role};
+use crate::sink::Sink;
+use crate::text::{MIB, decimals, figure, is_integer, words};
+
+pub(super) const FORMAT: Format =
+    Format { starts: is_row, ..Format::new::<Headerless>("headerless-table", Role::Guess, &[]) };
+
+const MAX_ROWS: usize = 64;
+
+fn is_row(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_digit())
+        && words(text).next().is_some_and(is_integer)
+        && words(text).all(|word| figure(word).is_some())
+        && words(text).skip(1).any(|word| decimals(word) >= 2)
+}
+
+#[derive(Default)]
+struct Headerless {
+    tables: Tables,
+    rows: Vec<(usize, Vec<String>)>,
+    any_table: bool,
+}
+
+impl Reader for Headerless {
+    fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
+        if !line.triggered {
+            return false;
+        }
+        let row: Vec<String> = words(line.text).take(10).map(str::to_owned).collect();
+        let follows = |(_, last): &(usize, Vec<String>)| last.len() == row.len() && figure(&last[0]) <= figure(&row[0]);
+        if !self.rows.last().is_some_and(follows) || self.rows.len() == MAX_ROWS {
+            self.finish(sink);
+            self.tables.begin("", line, sink);
+        }
+        self.rows.push((line.number, row));
+        true
+    }
+
+    fn finish(&mut self, sink: &mut Sink) -> bool {
+        let (numbers, rows): (Vec<usize>, Vec<Vec<String>>) = std::mem::take(&mut self.rows).into_iter().unzip();
+        if let Some((tool, kind, reason, points)) = identify(&rows) {
+            let table = &mut self.tables.current;
+            (table.tool, table.kind, table.test) = (tool.to_owned(), kind, kind.to_string());
+            table.protocol = (tool == "perftest").then_some(Protocol::Rdma);
+            self.tables.remark(&format!("it has no heading, and is taken for {tool}'s {kind} because {reason}"));
+            points.into_iter().zip(numbers).for_each(|(point, number)| self.tables.add(point, number, sink));
+            self.tables.end(sink);
+            self.any_table = true;
+        }
+        self.any_table
+    }
+}
+
+fn identify(rows: &[Vec<String>]) -> Option<(&'static str, TableKind, &'static str, Vec<Point>)> {
+    let (first, last) = (rows.first()?, rows.last()?);
+    let value = |row: &Vec<String>, column: usize| row.get(column).and_then(|word| figure(word));
+    let points = |rate: Option<(usize, f64)>, time: Option<usize>| {
+        let of_row = |row: &Vec<String>| {
+            let rate = rate.and_then(|(column, unit)| Some(value(row, column)? * unit));
+            point(Some(&row[0]), rate, time.and_then(|column| micros(&row[column])))
+        };
+        rows.iter().map(of_row).collect()
+    };
+    let counts_iterations = is_integer(&first[1]);
+    if counts_iterations
+        && last.len() == 5
+        && let Some(unit) = unit_by_message_rate(&last[0], &last[3], &last[4])
+    {
+        return Some(("perftest", TableKind::Bandwidth, "its message rate agrees", points(Some((3, unit)), None)));
+    }
+    let is_ordered = |row: &Vec<String>| value(row, 2) <= value(row, 4) && value(row, 4) <= value(row, 3);
+    if counts_iterations && [7, 9].contains(&last.len()) && rows.iter().all(is_ordered) {
+        return Some(("perftest", TableKind::Latency, "of its columns", points(None, Some(4))));
+    }
+    if counts_iterations && last.len() == 4 {
+        let (implied, printed) = (value(last, 0)? / value(last, 2)? * 1e6, value(last, 3)?);
+        let megabyte = [1e6, MIB]
+            .into_iter()
+            .find(|megabyte| printed > 1.0 && (implied / megabyte / printed - 1.0).abs() < 0.015)?;
+        return Some((
+            "imb",
+            TableKind::Latency,
+            "its rate is its size over its time",
+            points(Some((3, 8.0 * megabyte)), Some(2)),
+        ));
+    }
+    let doubles = rows
+        .windows(2)
+        .all(|pair| value(&pair[0], 0) == Some(0.0) || value(&pair[1], 0) == value(&pair[0], 0).map(|size| 2.0 * size));
+    if last.len() != 2 || rows.len() < 6 || !doubles || value(first, 0)? > 64.0 {
+        return None;
+    }
+    // Over three doublings of a small message, a rate grows about eightfold and a time hardly at all.
+    match value(&rows[4], 1)? / value(&rows[1], 1)? {
+        5.0.. => Some((
+            "osu",
+            TableKind::Bandwidth,
+            "its figures grow with the size; MB/s is assumed",
+            points(Some((1, 8e6)), None),
+        )),
+        ..2.0 => Some((
+            "osu",
+            TableKind::Latency,
+            "its first figures are level; microseconds are assumed",
+            points(None, Some(1)),
+        )),
+        _ => None,
+    }
+}

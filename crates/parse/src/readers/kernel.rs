@@ -1,0 +1,163 @@
+//! The kernel's log, from dmesg, /dev/kmsg, journalctl or syslog.
+
+use railcheck_model::{EventKind, PciDevice, PciKind, PcieLink};
+
+use super::{Format, Line, Reader, Role};
+use crate::sink::Sink;
+use crate::text::{Held, integer, is_integer, pattern};
+
+pub(super) const FORMAT: Format = Format {
+    starts: has_kernel_stamp,
+    ..Format::new::<KernelLog>(
+        "kernel-log",
+        Role::Log,
+        &[
+            " kernel: ",
+            "NVRM: ",
+            "SXid (",
+            "AER: ",
+            "PCIe Bus Error",
+            "EDAC ",
+            "mce: ",
+            "CMCI storm",
+            "mlx5_core ",
+            "mlx4_core ",
+            "available PCIe bandwidth",
+            "nvidia-peermem ",
+        ],
+    )
+};
+
+pattern!(SYSLOG_HOST = r"(\S+) kernel: ");
+pattern!(XID = r"(S?)Xid \((?:PCI:)?([0-9a-fA-F:.]+)\): (\d+)(, Fatal)?");
+pattern!(ADDRESS = r"\b[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b");
+pattern!(
+    BANDWIDTH = r"(\w+) \S+: [\d.]+ Gb/s available PCIe bandwidth(?:, limited by | \()([\d.]+) GT/s (?:PCIe )?x(\d+) link(?:.*with ([\d.]+) GT/s (?:PCIe )?x(\d+))?"
+);
+pattern!(EDAC = r"EDAC (MC\d+): \d+ (CE|UE) (?:.*? on (\S+))?");
+pattern!(
+    ADAPTER_FAULT = r"Fatal error \d+ detected|health compromised|[Ii]nternal error detected|firmware internal error|timeout\. Will cause a leak|High Temperature|Catastrophic error|PCI slot is unavailable"
+);
+pattern!(STAMP_END = r"^.*?(?:kernel: (?:\[[ \d.]+\] )?|\] |\+\d\d:\d\d |,-;)");
+
+const NETWORK_DRIVERS: [&str; 9] =
+    ["mlx5_core", "mlx4_core", "ice", "i40e", "ixgbe", "bnxt_en", "cxgb4", "qede", "hfi1"];
+
+/// `[  12.345678]`, `[Mon Jan  2 ...]`, `kern  :warn  :`, `6,123,456,-;` or `2025-01-02T03:04:05,678901+00:00`.
+fn has_kernel_stamp(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    match bytes.first() {
+        Some(b'[') => text[1..].split_once(']').is_some_and(|(stamp, _)| match stamp.trim_start().split_once('.') {
+            // UCX's stamps count from 1970, and have ten digits.
+            Some((seconds, fraction)) => {
+                seconds.len() < 10 && is_integer(seconds) && fraction.len() == 6 && is_integer(fraction)
+            }
+            None => {
+                stamp.len() == 24 && stamp.as_bytes()[13] == b':' && stamp.starts_with(|c: char| c.is_ascii_uppercase())
+            }
+        }),
+        Some(b'k') => text.starts_with("kern  :") || text.starts_with("kern :"),
+        Some(b'0'..=b'9') if bytes.get(10) == Some(&b'T') => {
+            bytes.get(19) == Some(&b',') && bytes.get(26).is_some_and(|sign| b"+-".contains(sign))
+        }
+        Some(b'0'..=b'9') => {
+            bytes.get(1) == Some(&b',')
+                && text.split_once(';').is_some_and(|(head, _)| head.split(',').take(3).all(is_integer))
+        }
+        _ => false,
+    }
+}
+
+#[derive(Default)]
+struct KernelLog {
+    held: Held,
+    node: Option<String>,
+}
+
+impl Reader for KernelLog {
+    fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
+        if !line.triggered && line.continues_message() && self.held.join(line.text) {
+            return true;
+        }
+        self.finish(sink);
+        if line.triggered && line.known {
+            self.node = line.node.map(str::to_owned);
+            self.held.hold(line.number, line.text);
+        }
+        line.triggered
+    }
+
+    fn finish(&mut self, sink: &mut Sink) -> bool {
+        self.held.release(|number, text| message(self.node.as_deref(), number, text, sink));
+        true
+    }
+}
+
+fn message(node: Option<&str>, number: usize, text: &str, sink: &mut Sink) {
+    let node = || node.or_else(|| Some(SYSLOG_HOST.captures(text)?.get(1)?.as_str()));
+    if let Some((kind, device)) = event(text) {
+        if let Some(event) = sink.event(kind, (node(), device), number, text) {
+            event.text = STAMP_END.replace(&event.text, "").into_owned();
+        }
+    } else if let Some(device) = text.contains("available PCIe").then(|| pcie_link(text)).flatten() {
+        let origin = Some(sink.origin(number));
+        if let Some(host) = sink.host(node(), |_| false) {
+            // After a reboot the later reading is the true one.
+            host.pci.retain(|known| known.address != device.address);
+            host.pci.push(PciDevice { origin, ..device });
+        }
+    } else if let Some((_, version)) = text.split_once("firmware version: ") {
+        sink.setting("adapter firmware", version);
+    } else if let Some((_, version)) = text.split_once("Kernel Module ").filter(|_| text.contains("NVRM: loading")) {
+        sink.setting("nvidia driver", version.split_whitespace().find(|word| word.contains('.')).unwrap_or(version));
+    }
+}
+
+fn event(text: &str) -> Option<(EventKind, Option<&str>)> {
+    let last_address = || ADDRESS.find_iter(text).last().map(|address| address.as_str());
+    let first_address = || ADDRESS.find(text).map(|address| address.as_str());
+    if let Some(xid) = text.contains("Xid (").then(|| XID.captures(text)).flatten() {
+        let code = integer(&xid[3])?;
+        let kind = if xid[1].is_empty() {
+            EventKind::Xid(code)
+        } else {
+            EventKind::SwitchXid { code, fatal: xid.get(4).is_some() }
+        };
+        return Some((kind, Some(xid.get(2)?.as_str())));
+    }
+    Some(if text.contains("NVRM") && text.contains("fallen off the bus") {
+        // It can come with no Xid line, whose address has no function number.
+        (EventKind::Xid(79), first_address().and_then(|address| address.split('.').next()))
+    } else if text.contains("PCIe Bus Error")
+        || (text.contains("AER: ") && text.contains(" error ") && text.contains("received"))
+    {
+        (EventKind::PcieError { corrected: !text.contains("Uncorrect") }, last_address())
+    } else if let Some(edac) = text.contains("EDAC").then(|| EDAC.captures(text)).flatten() {
+        (
+            EventKind::MemoryError { corrected: &edac[2] == "CE" },
+            edac.get(3).or(edac.get(1)).map(|place| place.as_str()),
+        )
+    } else if text.contains("CMCI storm detected") {
+        (EventKind::MemoryErrorStorm, None)
+    } else if text.contains("Uncorrected hardware memory error") {
+        (EventKind::MemoryError { corrected: false }, None)
+    } else if text.contains("_core ") && ADAPTER_FAULT.is_match(text) {
+        (EventKind::AdapterFault, first_address())
+    } else if text.contains("insufficient power on the PCIe slot") {
+        (EventKind::SlotPower, None)
+    } else if text.contains("nvidia-peermem") && text.contains("invalid context") {
+        (EventKind::PeerMemoryContext, None)
+    } else {
+        return None;
+    })
+}
+
+fn pcie_link(text: &str) -> Option<PciDevice> {
+    let found = BANDWIDTH.captures(text).filter(|found| NETWORK_DRIVERS.contains(&&found[1]))?;
+    let link = |group: usize| {
+        PcieLink::from_transfers(found.get(group)?.as_str().parse().ok()?, integer(found.get(group + 1)?.as_str())?)
+    };
+    let address = ADDRESS.find(text)?.as_str().to_owned();
+    let capable = if text.contains("limited by") { link(4) } else { link(2) };
+    Some(PciDevice { address, kind: PciKind::Network, link: link(2), capable, ..PciDevice::default() })
+}

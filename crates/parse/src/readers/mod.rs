@@ -1,0 +1,106 @@
+//! One reader for each tool: one file, named in the list below.
+
+mod errors;
+mod gdsio;
+mod headerless;
+mod imb;
+mod iperf3;
+mod kernel;
+mod lspci;
+mod nccl_log;
+mod nccl_tests;
+mod osu;
+mod pairs;
+mod perftest;
+mod ports;
+mod qperf;
+mod stream;
+mod tables;
+mod ulimit;
+
+use crate::sink::Sink;
+
+pub(crate) const FORMATS: &[&Format] = &[
+    &nccl_log::FORMAT,
+    &errors::FORMAT,
+    &kernel::FORMAT,
+    &ulimit::FORMAT,
+    &gdsio::FORMAT,
+    &perftest::FORMAT,
+    &nccl_tests::FORMAT,
+    &osu::FORMAT,
+    &imb::FORMAT,
+    &stream::FORMAT,
+    &iperf3::FORMAT,
+    &qperf::FORMAT,
+    &ports::IBSTAT,
+    &ports::IBSTATUS,
+    &ports::IBV_DEVINFO,
+    &lspci::FORMAT,
+    &headerless::FORMAT,
+    &pairs::FORMAT,
+];
+
+pub(crate) struct Format {
+    pub tool: &'static str,
+    pub role: Role,
+    /// A reader is started only for a line that has one of these in it, or that `starts` accepts. Both must be quick,
+    /// since they see every line.
+    pub triggers: &'static [&'static str],
+    pub starts: fn(&str) -> bool,
+    pub new: fn() -> Box<dyn Reader>,
+}
+
+impl Format {
+    const fn new<R: Reader + Default + 'static>(
+        tool: &'static str,
+        role: Role,
+        triggers: &'static [&'static str],
+    ) -> Self {
+        Self { tool, role, triggers, starts: |_| false, new: || Box::new(R::default()) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Lines that stand alone, and may come between those of any other output.
+    Log,
+    /// An output of many lines, which ends where another block begins.
+    Block,
+    /// Tried last, on lines that have only a shape to go by.
+    Guess,
+}
+
+pub(crate) struct Line<'a> {
+    /// Without its prefix and surrounding space.
+    pub text: &'a str,
+    pub number: usize,
+    pub node: Option<&'a str>,
+    /// A line just above that no reader took.
+    pub caption: Option<&'a str>,
+    /// It has one of this reader's triggers.
+    pub triggered: bool,
+    /// It has some reader's trigger.
+    pub known: bool,
+    /// The line before was so long that this may be its end.
+    pub wrapped: bool,
+}
+
+impl Line<'_> {
+    /// Whether it can only be the wrapped end of a log message: no tool's output starts like it.
+    fn continues_message(&self) -> bool {
+        let is_row =
+            || crate::text::words(self.text).take(2).all(|word| word.parse::<f64>().is_ok()) && self.text.contains(' ');
+        self.wrapped && !self.known && !self.text.starts_with('#') && !is_row()
+    }
+}
+
+pub(crate) trait Reader {
+    /// Whether the line is this tool's. Once it has taken one, a reader sees every line that no log reader takes.
+    fn read(&mut self, line: &Line, sink: &mut Sink) -> bool;
+
+    /// Returns whether the lines that it took really were this tool's.
+    fn finish(&mut self, _: &mut Sink) -> bool {
+        true
+    }
+}

@@ -1,0 +1,180 @@
+//! NCCL's and RCCL's debug log.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use railcheck_model::EventKind;
+
+use super::{Format, Line, Reader, Role};
+use crate::sink::Sink;
+use crate::text::{Held, excerpt, integer, pattern};
+
+pub(super) const FORMAT: Format =
+    Format::new::<NcclLog>("nccl-log", Role::Log, &["CCL INFO", "CCL WARN", "CCL version"]);
+
+const MAX_NAMES: usize = 64;
+
+pattern!(
+    /// host:pid:tid. A row of nccl-tests may run straight into the host's name.
+    SOURCE = r"([A-Za-z][\w.-]*):\d+:\d+ "
+);
+pattern!(DEVICE = r"\[\d+\]([\w.-]+):");
+pattern!(COMPLETION = r"(?:with error |status=(?:\w+\()?|with status )(\d+)");
+pattern!(PEER = r"(?:from peer|[cC]onnect(?:ion)? to|peer) ([\w.:%-]+)<");
+pattern!(ADAPTER = r"hca (\w+)");
+pattern!(VARIABLE = r"^([A-Z][A-Z0-9_]+) set (?:by environment )?to (\S*[^\s.])");
+pattern!(NODE_COUNT = r"nNodes (\d+)");
+
+static MARK: LazyLock<Finder> = LazyLock::new(|| Finder::new("CCL "));
+
+/// The part of a line before a log message that landed in it.
+pub(super) fn before_message(text: &str) -> &str {
+    SOURCE.find(text).filter(|_| text.contains("CCL ")).map_or(text, |source| &text[..source.start()])
+}
+
+#[derive(Default)]
+struct NcclLog {
+    held: Held,
+    node: String,
+}
+
+impl Reader for NcclLog {
+    fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
+        if !line.triggered && line.continues_message() && self.held.join(line.text) {
+            return true;
+        }
+        self.finish(sink);
+        if !line.triggered {
+            return false;
+        }
+        let is_row = line.text.starts_with(|c: char| c.is_ascii_digit()) && before_message(line.text).contains("  ");
+        // Prose mentions "NCCL version" too.
+        if line.text.contains("CCL version")
+            && !line.text.contains("CCL INFO")
+            && !line.text[1..].starts_with("CCL version")
+        {
+            return false;
+        }
+        self.node.clear();
+        self.node.push_str(line.node.or_else(|| host(line.text, is_row)).unwrap_or_default());
+        self.held.hold(line.number, line.text);
+        !is_row
+    }
+
+    fn finish(&mut self, sink: &mut Sink) -> bool {
+        self.held.release(|number, text| message(&self.node, number, text, sink));
+        true
+    }
+}
+
+/// This runs on every line of a large log, so the usual case does without a regular expression.
+fn host(text: &str, is_row: bool) -> Option<&str> {
+    let first = text.split(' ').next().filter(|_| !is_row).unwrap_or_default();
+    let mut parts = first.split(':');
+    match (parts.next(), parts.next(), parts.next(), parts.next()) {
+        (Some(host), Some(_), Some(_), None) if !host.starts_with('[') => Some(host),
+        _ => Some(SOURCE.captures(text)?.get(1)?.as_str()),
+    }
+}
+
+fn message(node: &str, number: usize, text: &str, sink: &mut Sink) {
+    let Some(mark) = MARK.find(text.as_bytes()) else { return };
+    let (level, body) = text[mark + 4..].split_once(' ').unwrap_or_default();
+    let version = if level == "version" {
+        Some(body)
+    } else {
+        body.strip_prefix("NCCL version ").or(body.strip_prefix("RCCL version "))
+    };
+    if let Some(version) = version {
+        sink.setting("nccl version", version.trim_start_matches([':', ' ']).split(' ').next().unwrap_or_default());
+    } else if level == "WARN" {
+        warning(node, number, body, sink);
+    } else if body.starts_with("Channel ") || body.starts_with("Ring ") || body.starts_with("CollNet ") {
+        channel(node, number, body, sink);
+    } else {
+        information(node, number, body, sink);
+    }
+}
+
+fn channel(node: &str, number: usize, body: &str, sink: &mut Sink) {
+    let Some(path) = body.rsplit(' ').next().and_then(|last| last.strip_prefix("NET/")) else { return };
+    let (network, direct) = (path.split('/').next().unwrap_or_default(), path.contains("/GDRDMA"));
+    let log = sink.nccl(node);
+    let staged = !direct && network.starts_with("IB");
+    log.direct_channels += u64::from(direct);
+    log.staged_channels += u64::from(staged);
+    if staged && log.first_staged.is_none() {
+        sink.nccl(node).first_staged = Some(sink.origin(number));
+    }
+    if sink.nccl(node).network.is_none() {
+        use_network(node, number, network, sink);
+    }
+}
+
+fn use_network(node: &str, number: usize, network: &str, sink: &mut Sink) {
+    sink.nccl(node).network = Some((excerpt(network), sink.origin(number)));
+    sink.setting("nccl network", network);
+}
+
+fn information(node: &str, number: usize, body: &str, sink: &mut Sink) {
+    // What follows "OOB" is only the interface for the first handshake.
+    let devices = || {
+        DEVICE
+            .captures_iter(body.split("OOB").next().unwrap_or(body))
+            .take(MAX_NAMES)
+            .map(|found| excerpt(&found[1]))
+            .collect()
+    };
+    if let Some(network) = body.strip_prefix("Using network ") {
+        use_network(node, number, network, sink);
+    } else if body.starts_with("NET/Socket : Using") {
+        sink.nccl(node).socket_interfaces = devices();
+        if sink.nccl(node).network.is_none() {
+            use_network(node, number, "Socket", sink);
+        }
+    } else if body.starts_with("NET/IB : Using") {
+        sink.nccl(node).adapters = devices();
+        use_network(node, number, "IB", sink);
+    } else if ["NET/IB : No device", "Failed to open libibverbs", "NCCL_IB_DISABLE set by environment to 1"]
+        .iter()
+        .any(|start| body.starts_with(start))
+    {
+        sink.nccl(node).verbs_problem = Some(excerpt(body));
+    } else if body.starts_with("comm ")
+        && let Some(count) = NODE_COUNT.captures(body)
+    {
+        let log = sink.nccl(node);
+        log.node_count = log.node_count.max(integer(&count[1]));
+    } else if body.starts_with("[Service thread] Connection closed") {
+        sink.event(EventKind::PeerClosed, (None, None), number, body);
+    }
+    if body.starts_with("NCCL_")
+        && let Some(variable) = VARIABLE.captures(body)
+    {
+        sink.setting(&variable[1], &variable[2]);
+    }
+}
+
+fn warning(node: &str, number: usize, body: &str, sink: &mut Sink) {
+    let has = |words: &[&str]| words.iter().any(|word| body.contains(word));
+    let kind = if let Some(status) = COMPLETION.captures(body).filter(|_| body.contains("completion")) {
+        EventKind::Completion(integer(&status[1]).unwrap_or(0))
+    } else if has(&["ibv_reg_mr", "ibv_create_cq", "ibv_create_qp"]) && has(&["Cannot allocate memory"]) {
+        EventKind::PinFailed
+    } else if has(&["No route to host", "timed out", "Network is unreachable", "Connection refused"])
+        && has(&["onnect"])
+    {
+        EventKind::ConnectFailed
+    } else if has(&["Connection closed", "Connection reset", "remote process exit"]) {
+        EventKind::PeerClosed
+    } else if body.starts_with("Failed to open libibverbs") {
+        return information(node, number, body, sink);
+    } else {
+        EventKind::Failure
+    };
+    let adapter = ADAPTER.captures(body);
+    let source = (Some(node).filter(|node| !node.is_empty()), adapter.as_ref().map(|adapter| &adapter[1]));
+    if let Some(event) = sink.event(kind, source, number, body) {
+        event.peer = PEER.captures(body).map(|peer| excerpt(&peer[1]));
+    }
+}

@@ -1,0 +1,247 @@
+//! perftest: ib_write_bw and its kin, from 2008 on, as text or JSON.
+//!
+//! Its "MB" has always been 2^20 bytes; only the label changed, to "MiB", in 2024.
+
+use std::net::Ipv6Addr;
+
+use railcheck_model::{EventKind, LinkLayer, Memory, Protocol, Table, TableKind};
+
+use super::tables::{Tables, micros, point};
+use super::{Format, Line, Reader, Role};
+use crate::sink::Sink;
+use crate::text::{MIB, Row, Rows, excerpt, figure, integer, json_fields, pattern, words};
+
+const TOOL: &str = "perftest";
+
+pub(super) const FORMAT: Format = Format::new::<Perftest>(
+    TOOL,
+    Role::Block,
+    &[
+        "BW Test",
+        "Latency Test",
+        "_Test\"",
+        "#iterations",
+        "local address:",
+        "Dual-port",
+        "Latency typical",
+        "Bandwidth peak (",
+        "Waiting for client",
+        "initializing CUDA",
+        "BW_average",
+        "\"MsgSize",
+    ],
+);
+
+pattern!(TITLE = r"^(?:RDMA[_ ])?(Write|Read|Send|Atomic)([\w ]*?)[_ ](BW|Latency)[_ ]Test$");
+pattern!(SETTING = r"([A-Za-z][\w.*-]*(?: [\w.*-]+)*)\s*: +(\S+)");
+pattern!(
+    SETTING_NAME = r"(?i)^(?:dual.port|device|number.of|transport|connection|using|pcie.relax|ibv_wr|[tr]x.depth|cqe?.|mtu|link.type|gid.index|max.inline|outstand|rdma_cm|data.ex|use.|post.list|recv.post|lock.free|tos\b)"
+);
+pattern!(ADDRESS = r"^(local|remote) address: +LID (\w+)");
+pattern!(
+    CHATTER = r"^(?:\* Waiting for client|Inline data is|Number of qp's|Each Qp will|0x\w+ VAddr|VAddr|RKey|0x\w+$|Warning: (?:ConnectX|Falling)|Device not recognized|Latency (?:best|worst)|Bandwidth peak|Service Demand|Perftest doesn't|Listing all CUDA|CUDA device|Picking device|\[pid = |(?:creating|making it the current|destroying current) CUDA|deallocating|cuMemAlloc)"
+);
+pattern!(HEADER_WORD = r"^(?:#bytes|#iterations|BW|tps|average|99(?:\.9)?%|\S+\[\S+\])$");
+pattern!(OLD_RESULT = r"^(?:Latency typical *: *(\S+) usec|Bandwidth average: (\S+) MB/sec)");
+
+#[derive(Default)]
+struct Perftest {
+    tables: Tables,
+    rows: Rows,
+    header: String,
+    lids: [Option<u16>; 2],
+    /// Which of the two addresses the next GID belongs to.
+    end: usize,
+    gpu_memory: bool,
+    any_result: bool,
+    json_size: Option<String>,
+    json_average: Option<f64>,
+}
+
+impl Reader for Perftest {
+    fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
+        let text = line.text;
+        if TITLE.is_match(&excerpt(text)) {
+            self.title(&excerpt(text), line, sink);
+        } else if text.starts_with(['"', '{'])
+            || text.contains("_Test\"")
+            || text.ends_with([',', '{']) && self.is_open()
+        {
+            return json_fields(text).filter(|(name, value)| self.json_field(name, value, line, sink)).count() > 0;
+        } else if let Some(address) = ADDRESS.captures(text) {
+            self.end = usize::from(&address[1] == "remote");
+            self.lids[self.end] = integer(&address[2]);
+            self.table(line, sink);
+        } else if let Some(gid) = text.strip_prefix("GID:") {
+            self.tables.current.gids[self.end] = decimal_gid(gid.trim());
+        } else if words(text).all(|word| HEADER_WORD.is_match(word)) && (line.triggered || !self.header.is_empty()) {
+            if text.starts_with("#bytes") {
+                self.tables.end(sink);
+                self.header.clear();
+            }
+            self.header = excerpt(&format!("{} {text}", self.header));
+            self.table(line, sink);
+        } else if SETTING_NAME.is_match(text) && SETTING.is_match(text) {
+            self.table(line, sink);
+            // Collapsed spaces leave no gap between the two settings of a line, but a value is always one word.
+            SETTING.captures_iter(text).for_each(|setting| self.setting(&setting[1], &setting[2]));
+        } else if let Some(result) = OLD_RESULT.captures(text) {
+            let rate = result.get(2).and_then(|rate| figure(rate.as_str())).map(|rate| rate * 8.0 * MIB);
+            self.describe(None, result.get(2).is_some(), line, sink);
+            self.add(point(None, rate, result.get(1).and_then(|time| micros(time.as_str()))), line, sink);
+        } else if text.contains("initializing CUDA") || text.contains("GPU buffer") || text.starts_with("Using ROCm") {
+            self.gpu_memory = !text.starts_with("dealloc");
+        } else if !CHATTER.is_match(text) {
+            return !self.header.is_empty() && self.row(line, sink);
+        }
+        true
+    }
+
+    fn finish(&mut self, sink: &mut Sink) -> bool {
+        self.end_test(sink);
+        self.is_open()
+    }
+}
+
+impl Perftest {
+    fn is_open(&self) -> bool {
+        !self.tables.current.tool.is_empty()
+    }
+
+    fn table(&mut self, line: &Line, sink: &mut Sink) -> &mut Table {
+        let table = self.tables.open(TOOL, line, sink);
+        table.protocol = Some(Protocol::Rdma);
+        table
+    }
+
+    /// A test that printed its addresses but no result is kept too: they may show why it failed.
+    fn end_test(&mut self, sink: &mut Sink) {
+        if !self.any_result && self.lids[1].is_some() {
+            sink.table(self.tables.current.clone());
+        }
+        self.tables.end(sink);
+    }
+
+    fn title(&mut self, text: &str, line: &Line, sink: &mut Sink) {
+        let Some(title) = TITLE.captures(text) else { return };
+        self.end_test(sink);
+        *self = Self { gpu_memory: self.gpu_memory, ..Self::default() };
+        self.tables.begin(TOOL, line, sink).bidirectional = title[2].contains("Bidirectional");
+        self.describe(Some(&title[1].to_lowercase()), &title[3] == "BW", line, sink);
+        self.tables.current.title = text.replace('_', " ");
+    }
+
+    fn describe(&mut self, operation: Option<&str>, bandwidth: bool, line: &Line, sink: &mut Sink) {
+        let table = self.table(line, sink);
+        if !table.test.is_empty() {
+            return;
+        }
+        let (kind, name) =
+            if bandwidth { (TableKind::Bandwidth, "bandwidth") } else { (TableKind::Latency, "latency") };
+        // An atomic moves 8 bytes, so its bandwidth says nothing of the link.
+        table.kind = if bandwidth && operation == Some("atomic") { TableKind::Other } else { kind };
+        table.test = operation.map_or(name.to_owned(), |operation| format!("{operation}-{name}"));
+        table.round_trip = !bandwidth && matches!(operation, Some("read" | "atomic"));
+    }
+
+    fn setting(&mut self, name: &str, value: &str) {
+        let (name, value) = (name.replace(['_', '-'], " ").to_lowercase(), value.trim_end_matches("[B]"));
+        let table = &mut self.tables.current;
+        match name.as_str() {
+            "device" => table.device = Some(excerpt(value)),
+            "mtu" => table.mtu = integer(value).filter(|mtu| (256..=4096).contains(mtu)),
+            "link type" => table.layer = Some(if value == "IB" { LinkLayer::InfiniBand } else { LinkLayer::Ethernet }),
+            "gid index" => table.gid_index = integer(value),
+            "number of qps" => table.parallel = integer(value),
+            "dual port" if value == "ON" => table.ports = Some(2),
+            "use rocm memory" | "use cuda memory" => self.gpu_memory |= value == "ON",
+            _ => {}
+        }
+        self.tables.set(&name, value);
+    }
+
+    fn row(&mut self, line: &Line, sink: &mut Sink) -> bool {
+        let bandwidth = self.header.contains("BW");
+        // A timed latency test prints only an average.
+        let column = if bandwidth {
+            3
+        } else if self.header.contains("t_min") {
+            4
+        } else {
+            2
+        };
+        let row = match self.rows.feed(line.text, 2, column + 1) {
+            Some(Row::Whole(row)) => row,
+            other => return other.is_some(),
+        };
+        self.describe(None, bandwidth, line, sink);
+        if !bandwidth {
+            // With -C the times are in cycles.
+            let time = micros(&row[column]).filter(|_| !self.header.contains("cycles"));
+            self.add(point(Some(&row[0]), None, time), line, sink);
+            return true;
+        }
+        let unit = if self.header.contains("Gb/sec") { 1e9 } else { 8.0 * MIB };
+        if self.header.contains("MB/sec") {
+            let agrees = row.get(4).and_then(|rate| unit_by_message_rate(&row[0], &row[3], rate)) == Some(unit);
+            if agrees || self.tables.current.remarks.is_empty() {
+                self.tables.current.remarks = vec![format!(
+                    "perftest's MB is 2^20 bytes{}",
+                    if agrees { "; its MsgRate column agrees" } else { "" }
+                )];
+            }
+        }
+        self.add(point(Some(&row[0]), figure(&row[3]).map(|rate| rate * unit), None), line, sink);
+        true
+    }
+
+    fn add(&mut self, row: railcheck_model::Point, line: &Line, sink: &mut Sink) {
+        let (table, [local, remote]) = (&mut self.tables.current, self.lids);
+        table.memory = if self.gpu_memory { Memory::Gpu } else { Memory::Host };
+        table.loopback = match table.gids {
+            [Some(local), Some(remote)] => local == remote,
+            _ => local.is_some_and(|lid| lid != 0 && lid != 0xffff) && local == remote,
+        };
+        // A failed clock calibration gives 0 as well as inf.
+        let measured = row.bits_per_s.is_some_and(|rate| rate.0 > 0.0) || row.seconds.is_some_and(|time| time.0 > 0.0);
+        self.any_result = true;
+        if measured || row.bytes.is_some_and(|bytes| bytes.0 < 1024) {
+            self.tables.add(row, line.number, sink);
+        } else {
+            sink.event(EventKind::NotANumber, (line.node, None), line.number, line.text);
+        }
+    }
+
+    fn json_field(&mut self, name: &str, value: &str, line: &Line, sink: &mut Sink) -> bool {
+        match name {
+            "test" if TITLE.is_match(value) => self.title(value, line, sink),
+            "MsgSize" => self.json_size = Some(value.to_owned()),
+            "BW_average" => self.json_average = figure(value),
+            "MsgRate" | "t_typical" => {
+                let (size, average) = (self.json_size.take().unwrap_or_default(), self.json_average.take());
+                // The JSON names no unit, so the message rate has to tell it.
+                let rate = average
+                    .and_then(|average| Some(average * unit_by_message_rate(&size, &average.to_string(), value)?));
+                self.describe(None, name == "MsgRate", line, sink);
+                self.add(point(Some(&size), rate, micros(value).filter(|_| name == "t_typical")), line, sink);
+            }
+            _ if self.is_open() && SETTING_NAME.is_match(name) => self.setting(name, value),
+            _ => return self.is_open(),
+        }
+        true
+    }
+}
+
+/// Bits a second for one unit of the bandwidth column, if it agrees with the message rate in MiB/s or in Gb/s.
+pub(super) fn unit_by_message_rate(size: &str, bandwidth: &str, mpps: &str) -> Option<f64> {
+    let (bits_per_s, bandwidth) = (figure(size)? * figure(mpps)? * 8e6, figure(bandwidth)?);
+    // The bandwidth is rounded to two decimals.
+    let agrees = |unit: &f64| bandwidth > 0.0 && (bits_per_s / unit - bandwidth).abs() <= 0.006 + bandwidth * 0.02;
+    [8.0 * MIB, 1e9].into_iter().find(agrees)
+}
+
+/// perftest prints a GID's sixteen bytes in decimal.
+fn decimal_gid(text: &str) -> Option<Ipv6Addr> {
+    let bytes: Vec<u8> = text.split(':').map(|byte| byte.parse().ok()).collect::<Option<_>>()?;
+    Some(<[u8; 16]>::try_from(bytes).ok()?.into())
+}

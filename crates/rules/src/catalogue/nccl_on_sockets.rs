@@ -1,0 +1,61 @@
+use super::prelude::*;
+use crate::analysis::setting::Setting;
+
+pub(super) const RULE: Rule = Rule {
+    id: "nccl-on-sockets",
+    title: "NCCL uses TCP sockets",
+    explanation: "NCCL sends between nodes over TCP. It is bad if anything shows that the node has RDMA, and unknown \
+        otherwise. A job inside one node, a network plugin, and the socket that NCCL always uses to start up \
+        are not faults.",
+    remedies: &[VERBS],
+    source: "NCCL's debug log: \"Using network\", \"NET/Socket\" and \"via NET/\".",
+    rung: Rung::Configuration,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const VERBS: Remedy = Remedy {
+    when: "Always",
+    action: "Inside the job, check that `ibv_devinfo` lists the adapters. A container needs libibverbs, its \
+        providers and /dev/infiniband; and NCCL_IB_DISABLE must not be 1.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    let setting = Setting::of(context.evidence, &Table::default());
+    for log in &context.evidence.nccl {
+        let Some((_, origin)) = log.network.as_ref().filter(|(network, _)| network == "Socket") else { continue };
+        if log.node_count.or(setting.node_count()) == Some(1)
+            || context.evidence.tables.iter().any(|table| table.hosts.len() == 1)
+        {
+            out.note("NCCL's network is sockets, which is harmless here: the job stays inside one node");
+            continue;
+        }
+        let over_infiniband = log.socket_interfaces.iter().any(|name| name.starts_with("ib"));
+        let (verdict, why) = match (over_infiniband, setting.rdma) {
+            (true, _) => (Verdict::Bad, "the sockets run over an InfiniBand interface, so RDMA is there but unused"),
+            (_, true) => (Verdict::Bad, "the cluster has RDMA, which is several times faster"),
+            _ => (
+                Verdict::Unknown,
+                "that is right if the nodes have no RDMA adapter, and several times too slow if they have",
+            ),
+        };
+        let over = Some(hostlist::fold(&log.socket_interfaces))
+            .filter(|names| !names.is_empty())
+            .map(|names| format!(" over {names}"));
+        let cause = log.verbs_problem.as_ref().map(|problem| format!(", after \"{problem}\""));
+        out.report(verdict, Subject { node: log.node.clone(), ..Subject::default() }, &VERBS)
+            .observed(format!("network Socket{}{}", over.unwrap_or_default(), cause.unwrap_or_default()))
+            .expected("network IB, or a vendor's plugin")
+            .why(why)
+            .origin(&Some(origin.clone()));
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let sockets = |interface| format!("n1:1:2 [0] NCCL INFO NET/Socket : Using [0]{interface}:10.0.0.1<0>\n");
+    let alone = sockets("ib0") + "n1:1:2 [0] NCCL INFO comm 0x1 rank 0 nRanks 8 nNodes 1 localRanks 8";
+    let plugin = sockets("eth0") + "n1:1:2 [0] NCCL INFO Using network AWS Libfabric";
+    pastes([("bad n1", &sockets("ib0")), ("unknown n1", &sockets("eth0"))], [&alone, &plugin])
+}

@@ -1,0 +1,43 @@
+use super::prelude::*;
+use crate::analysis::tables::name;
+
+pub(super) const RULE: Rule = Rule {
+    id: "no-reference",
+    title: "nothing to hold the result against",
+    explanation: "The result was read, but no ceiling can be derived for it: an MPI collective, STREAM, gdsio, or a \
+        GPU platform without a published figure. If other results in the input were graded, it is only \
+        listed as not checked.",
+    remedies: &[COMPARE],
+    source: "None is needed.",
+    rung: Rung::Bandwidth,
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const COMPARE: Remedy = Remedy {
+    when: "Always",
+    action: "Run the same test on a system that is known to be healthy, and use `railcheck compare GOOD THIS`.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    let lacks_reference = |graded: &crate::analysis::tables::Graded| {
+        graded.objections.iter().any(|objection| objection.fault == Fault::NoReference)
+    };
+    let others_graded = context.tables.iter().any(|graded| !graded.table.rows.is_empty() && !lacks_reference(graded));
+    if !others_graded && !context.comparing.twins.iter().any(|twins| twins.ordered) {
+        return context.report_tables(out, Fault::NoReference, |_| &COMPARE);
+    }
+    for graded in context.tables.iter().filter(|graded| lacks_reference(graded)) {
+        out.skipped.push(Skipped::new(
+            name(graded.table),
+            "no ceiling can be derived; `railcheck compare` holds it against another run",
+        ));
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let triad = "Triad: 20000.0 0.1 0.1 0.1\n";
+    pastes([("unknown", triad)], [&(osu_latency(1.2) + triad)])
+}
