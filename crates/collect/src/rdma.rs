@@ -41,12 +41,14 @@ fn port(root: &Root, device: &str, number: u8) -> Port {
         pci_address: pci::owner(root, &card).filter(|_| !software),
         interface: None,
         software,
+        bonded: device.contains("bond"),
         origin: Some(Origin::file(&folder)),
     };
     port.interface = (port.best_gid().and_then(|gid| gid.interface.clone()))
         .filter(|_| port.layer == Some(LinkLayer::Ethernet))
         .or_else(|| root.text(&format!("{card}/parent")))
         .or_else(|| own_interface(root, &card, number));
+    port.bonded |= port.interface.as_ref().is_some_and(|name| root.exists(&format!("/sys/class/net/{name}/bonding")));
     port
 }
 

@@ -64,8 +64,16 @@ impl Rails {
             (options.devices.is_empty() || options.devices.contains(&port.device))
                 && options.device_port.is_none_or(|number| number == port.number)
         };
+        // Virtual functions only share the ports that they belong to.
+        let is_virtual = |port: &Port| {
+            port.pci_address
+                .as_deref()
+                .and_then(|address| host.pci_device(address))
+                .is_some_and(|device| device.virtual_function)
+        };
+        let leave_virtual_out = options.devices.is_empty() && !host.ports.iter().all(is_virtual);
         let mut members = Vec::new();
-        for port in host.ports.iter().filter(asked) {
+        for port in host.ports.iter().filter(asked).filter(|port| !(leave_virtual_out && is_virtual(port))) {
             match (port.state, network(host, port, options)) {
                 (Some(PortState::Active), Some(network)) => members.push(Member { host, port, network }),
                 (Some(PortState::Active), None) => {
@@ -108,17 +116,25 @@ impl Rails {
         rails
     }
 
-    /// Of the kinds of rail, the one that carries the most is the compute network.
+    /// The compute network is the kind of rail that carries the most, and InfiniBand's best kind in any case. A
+    /// slower rail of the same cards on the same network is a degraded part of it.
     fn keep_compute_network(&mut self, rails: &mut Vec<Vec<Member>>) {
         let kind = |rail: &[Member]| {
             let fastest =
                 rail.iter().filter_map(|member| member.port.wire_rate()).map(|rate| rate.label().0 as u64).max();
-            (rail[0].port.layer, fastest.unwrap_or(1))
+            (rail[0].port.layer, rail[0].port.manager_lid, fastest.unwrap_or(1))
         };
-        let mut totals: BTreeMap<(Option<LinkLayer>, u64), u64> = BTreeMap::new();
-        rails.iter().for_each(|rail| *totals.entry(kind(rail)).or_default() += kind(rail).1 * rail.len() as u64);
+        let mut totals: BTreeMap<(Option<LinkLayer>, Option<u16>, u64), u64> = BTreeMap::new();
+        rails.iter().for_each(|rail| *totals.entry(kind(rail)).or_default() += kind(rail).2 * rail.len() as u64);
         let best = totals.values().copied().max();
-        let (kept, others): (Vec<Vec<Member>>, _) = rails.drain(..).partition(|rail| Some(totals[&kind(rail)]) == best);
+        let on_infiniband = |rail: &[Member]| rail[0].port.layer != Some(LinkLayer::Ethernet);
+        let best_infiniband = rails.iter().filter(|rail| on_infiniband(rail)).map(|rail| totals[&kind(rail)]).max();
+        let is_best =
+            |rail: &&Vec<Member>| Some(totals[&kind(rail)]) == if on_infiniband(rail) { best_infiniband } else { best };
+        let compute: Vec<&Port> = rails.iter().filter(is_best).map(|rail| rail[0].port).collect();
+        let is_compute =
+            |port: &Port| compute.iter().any(|best| best.is_like(port) && best.manager_lid == port.manager_lid);
+        let (kept, others): (Vec<Vec<Member>>, _) = rails.drain(..).partition(|rail| is_compute(rail[0].port));
         let covered: BTreeSet<&Option<String>> = kept.iter().flatten().map(|member| &member.host.node).collect();
         // In a mixed cluster, the slower network is the only one that some nodes have.
         let (needed, spare): (Vec<Vec<Member>>, _) =
@@ -173,7 +189,7 @@ fn network(host: &Host, port: &Port, options: &TestOptions) -> Option<String> {
     if port.layer != Some(LinkLayer::Ethernet) {
         let prefix = port.best_gid().map(|gid| gid.address.to_bits() >> 64);
         let partition =
-            port.partitions.first().filter(|_| options.partition_key.is_none()).map(|partition| partition.id());
+            port.best_partition(None).filter(|_| options.partition_key.is_none()).map(|partition| partition.id());
         return Some(format!("{prefix:x?} {partition:x?} {:?}", port.manager_lid));
     }
     let routable = port.best_gid().filter(|gid| !gid.is_link_local());
@@ -278,8 +294,19 @@ mod tests {
     }
 
     #[test]
+    fn a_degraded_rail_and_a_lone_infiniband_one_are_kept() {
+        let hosts = [("a", 1), ("b", 2)].map(|(node, n)| {
+            let mut host = roce(node, &[("e", 8, &format!("10.1.0.{n}")), ("f", 9, &format!("10.2.0.{n}"))]);
+            host.ports.extend([infiniband("x", 1, "EDR"), infiniband("y", 2, "1xEDR")]);
+            host
+        });
+        assert_eq!(outline(&hosts), ["a:x b:x", "a:y b:y", "a:e b:e", "a:f b:f"]);
+    }
+
+    #[test]
     fn a_dead_port_shifts_no_rail_and_storage_ports_are_left_out() {
-        let ports = vec![infiniband("x", 1, "NDR"), infiniband("s", 2, "HDR"), infiniband("y", 3, "NDR")];
+        let storage = Port { model: Some("older".into()), ..infiniband("s", 2, "HDR") };
+        let ports = vec![infiniband("x", 1, "NDR"), storage, infiniband("y", 3, "NDR")];
         let mut hosts =
             ["a", "b", "c"].map(|node| Host { node: Some(node.into()), ports: ports.clone(), ..Host::default() });
         hosts[0].ports[0].state = Some(PortState::Down);

@@ -19,6 +19,8 @@ pub struct Evidence {
     pub lost: Vec<LostNode>,
     pub busy: Vec<BusyNode>,
     pub rails: Vec<Rail>,
+    /// The devices and interfaces that the user asked to have tested.
+    pub named_devices: Vec<String>,
     /// The GID index that the user chose for every port.
     pub gid_index: Option<u8>,
     pub measurements: Vec<Measurement>,

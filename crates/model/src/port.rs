@@ -34,6 +34,8 @@ pub struct Port {
     pub interface: Option<String>,
     /// Soft-RoCE or soft iWARP: the kernel does the work, and the reported rate means nothing.
     pub software: bool,
+    /// It stands for several physical ports, and the reported rate may be that of only one.
+    pub bonded: bool,
     pub origin: Option<Origin>,
 }
 
@@ -44,12 +46,33 @@ impl Port {
 
     /// The rate, where it says something about a wire. A port that is down reports a placeholder.
     pub fn wire_rate(&self) -> Option<LinkRate> {
-        self.rate.filter(|_| !self.software && self.state != Some(PortState::Down))
+        self.rate.filter(|_| !self.software && !self.bonded && self.state != Some(PortState::Down))
     }
 
     /// Whether the two are the same kind of card on the same kind of network.
     pub fn is_like(&self, other: &Self) -> bool {
         self.layer == other.layer && self.model == other.model && self.board_id == other.board_id
+    }
+
+    /// Whether the two are the same port of like nodes.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        self.is_like(other)
+            && (&self.device, self.number, &self.pci_address) == (&other.device, other.number, &other.pci_address)
+    }
+
+    /// A RoCE port is of no use between nodes until its interface has an IP address.
+    pub fn lacks_address(&self) -> bool {
+        self.layer == Some(LinkLayer::Ethernet) && self.best_gid().is_some_and(Gid::is_link_local)
+    }
+
+    /// Two limited members of a partition can't talk, so a full membership comes first.
+    pub fn best_partition(&self, key: Option<u16>) -> Option<Partition> {
+        let wanted = |partition: &Partition| key.is_none_or(|key| partition.id() == key & !Partition::FULL_MEMBER);
+        self.partitions
+            .iter()
+            .copied()
+            .filter(wanted)
+            .min_by_key(|partition| (partition.key == partition.id(), partition.index))
     }
 
     pub fn gid(&self, index: u8) -> Option<&Gid> {

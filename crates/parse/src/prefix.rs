@@ -13,7 +13,7 @@ pattern!(
 pattern!(CI_TIME = r"^\d{4}-\d\d-\d\dT[\d:.]+Z ");
 pattern!(
     /// Kernel messages start with a device's name, just as pdsh's lines start with a host's.
-    DEVICE = r"^(?:nvidia|nvme\d|eth\d|en[opsx]|ib[\dp]|bond\d|docker\d|cali|veth|cni\d|br-|virbr|usb|ata\d|IPv[46]|x86|EXT\d|pci|numa\d)"
+    DEVICE = r"^(?:NIC\d|nvidia|nvme\d|eth\d|en[opsx]|ib[\dp]|bond\d|docker\d|cali|veth|cni\d|br-|virbr|usb|ata\d|IPv[46]|x86|EXT\d|pci|numa\d)"
 );
 
 /// Without colour codes, and with plain spaces. Bytes that were not UTF-8 are mostly another encoding's hard spaces.
@@ -90,7 +90,8 @@ impl Prefixes {
             let inside = &line[1..line.find(']')?];
             // Most brackets hold a time, and iperf3's a stream's number.
             let may_be_tag = inside.contains(['/', ',']) || !inside.contains(['.', ' ', ':']);
-            let tag = (may_be_tag && !line.contains("bits/sec")).then(|| RANK_TAG.captures(line))??;
+            let is_stream = || (line.contains(" sec ") || line.contains(" port ")) && !line[1..].contains('[');
+            let tag = (may_be_tag && !is_stream()).then(|| RANK_TAG.captures(line))??;
             let rank = tag.get(1).or(tag.get(2)).or(tag.get(3)).map(|rank| Speaker::Rank(rank.as_str()));
             return Some((rank.or(tag.get(4).map(|pod| Speaker::Node(pod.as_str())))?, &line[tag.get_match().end()..]));
         }
@@ -103,7 +104,10 @@ impl Prefixes {
         } else {
             let is_host =
                 name.contains(|c: char| c.is_ascii_digit()) || self.plain_hosts.iter().any(|host| host == name);
-            (is_host && !DEVICE.is_match(name)).then_some((Speaker::Node(name), rest))
+            // Fields such as lspci's DevCap2 are in camel case, which no host's name is.
+            let is_field =
+                name.as_bytes().windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+            (is_host && !is_field && !DEVICE.is_match(name)).then_some((Speaker::Node(name), rest))
         }
     }
 }

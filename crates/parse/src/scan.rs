@@ -10,7 +10,7 @@ use railcheck_model::{Skipped, hostlist};
 use crate::html::Html;
 use crate::prefix::{Prefixes, Speaker, plain};
 use crate::prose::Prose;
-use crate::readers::{FORMATS, Line, Reader, Role};
+use crate::readers::{FORMATS, Format, Line, Reader, Role};
 use crate::sink::Sink;
 use crate::text::pattern;
 
@@ -46,6 +46,8 @@ struct Stream {
     node: Option<String>,
     /// By the place of their format in `FORMATS`.
     open: Vec<Option<Open>>,
+    block: Option<usize>,
+    last_taker: Option<usize>,
     caption: String,
     caption_line: usize,
 }
@@ -187,58 +189,50 @@ impl Lines<'_> {
     }
 }
 
+/// Starts a reader if none is open, and keeps it if it takes the line.
+fn try_reader(format: &Format, slot: &mut Option<Open>, line: &Line, sink: &mut Sink) -> bool {
+    let was_open = slot.is_some();
+    let open = slot.get_or_insert_with(|| Open { reader: (format.new)(), lines: [line.number; 2] });
+    let taken = open.reader.read(line, sink);
+    if taken {
+        open.lines[1] = line.number;
+    } else if !was_open {
+        *slot = None;
+    }
+    taken
+}
+
 impl Stream {
     /// Whether a reader took the line.
     fn offer(&mut self, number: usize, text: &str, wrapped: bool, sink: &mut Sink) -> bool {
         let (automaton, owners) = &*TRIGGERS;
-        let triggered =
+        let triggers =
             automaton.find_overlapping_iter(text).fold(0u64, |mask, found| mask | 1 << owners[found.pattern()]);
         self.open.resize_with(FORMATS.len(), || None);
         let caption =
             Some(self.caption.as_str()).filter(|text| !text.is_empty() && number <= self.caption_line + CAPTION_REACH);
-        let mut line = Line {
-            text,
-            number,
-            wrapped,
-            node: self.node.as_deref(),
-            caption,
-            triggered: false,
-            known: triggered != 0,
+        let mut line =
+            Line { text, number, wrapped, node: self.node.as_deref(), caption, triggered: false, known: triggers != 0 };
+        let mut takes = |index: &usize| {
+            let (format, slot) = (FORMATS[*index], &mut self.open[*index]);
+            line.triggered = triggers & 1 << index != 0 || format.starts.is_some_and(|starts| starts(text));
+            (line.triggered || (slot.is_some() && format.role != Role::Log)) && try_reader(format, slot, &line, sink)
         };
-        // An open block comes before the others, which could take its lines for the start of their own.
-        let is_open_block =
-            |index: usize, open: &[Option<Open>]| FORMATS[index].role == Role::Block && open[index].is_some();
-        let open_block = (0..FORMATS.len()).find(|index| is_open_block(*index, &self.open));
-        let logs = (0..FORMATS.len()).filter(|index| FORMATS[*index].role == Role::Log);
-        let others = (0..FORMATS.len()).filter(|index| FORMATS[*index].role != Role::Log && Some(*index) != open_block);
-        let mut taker = None;
-        for index in logs.chain(open_block).chain(others) {
-            let format = FORMATS[index];
-            line.triggered = triggered & 1 << index != 0 || (format.starts)(text);
-            match &mut self.open[index] {
-                Some(open) => {
-                    if !open.reader.read(&line, sink) {
-                        continue;
-                    }
-                    open.lines[1] = number;
-                }
-                closed if line.triggered => {
-                    let mut reader = (format.new)();
-                    if !reader.read(&line, sink) {
-                        continue;
-                    }
-                    *closed = Some(Open { reader, lines: [number, number] });
-                }
-                None => continue,
-            }
-            taker = Some(index);
-            break;
-        }
-        let Some(taker) = taker else { return false };
-        if FORMATS[taker].role == Role::Block && open_block != Some(taker) {
+        // The open block comes before the other blocks, which could take its lines for the start of their own.
+        let logs = FORMATS.partition_point(|format| format.role == Role::Log);
+        let others = (logs..FORMATS.len()).filter(|index| Some(*index) != self.block);
+        let taker = (0..logs)
+            .find(&mut takes)
+            .or_else(|| self.block.filter(&mut takes))
+            .or_else(|| others.into_iter().find(&mut takes));
+        self.last_taker = taker.or(self
+            .last_taker
+            .filter(|last| wrapped && self.open[*last].as_mut().is_some_and(|open| open.reader.extend_message(text))));
+        if let Some(taker) = taker.filter(|taker| FORMATS[*taker].role == Role::Block && self.block != Some(*taker)) {
             self.close(sink, |index| index != taker && FORMATS[index].role != Role::Log);
+            self.block = Some(taker);
         }
-        true
+        self.last_taker.is_some()
     }
 
     /// What follows comes from another node.

@@ -244,7 +244,7 @@ pub(crate) struct TrafficFlags {
     /// [default: each port's routable RoCE v2 GID]
     #[arg(long, value_name = "N", help_heading = "RDMA")]
     gid_index: Option<u8>,
-    /// The InfiniBand partition key, such as 0x8001 [default: the port's first]
+    /// The InfiniBand partition key, such as 0x8001 [default: the first with full membership]
     #[arg(long, value_name = "KEY", value_parser = partition_key, help_heading = "RDMA")]
     pkey: Option<u16>,
     /// 0 to 15 [default: 0]

@@ -75,7 +75,10 @@ impl<'a, 'b> Ladder<'a, 'b> {
             !served.contains(member.node.as_str()) && !evidence.host(&member.node).is_some_and(all_down)
         };
         let mut tcp = self.rails.iter().filter(|rail| rail.protocol == Protocol::Tcp);
-        served.is_empty() || tcp.any(|rail| !rail.fallback || rail.members.iter().any(lacks_rdma))
+        let options = &self.session.request.test;
+        let only_rdma_was_named = !options.devices.is_empty() && options.interfaces.is_empty();
+        !only_rdma_was_named
+            && (served.is_empty() || tcp.any(|rail| !rail.fallback || rail.members.iter().any(lacks_rdma)))
     }
 
     /// The members that can still be tested, and the pairs that can't.

@@ -35,7 +35,8 @@ pub(crate) async fn gather(
 ) -> Result<Evidence, EngineError> {
     plan::validate(&request.test).map_err(EngineError::Request)?;
     let (stated, rungs, gid_index) = (request.hardware.clone(), request.rungs(), request.test.gid_index);
-    let mut evidence = Evidence { stated, rungs, gid_index, ..Evidence::default() };
+    let named_devices = [request.test.devices.clone(), request.test.interfaces.clone()].concat();
+    let mut evidence = Evidence { stated, rungs, gid_index, named_devices, ..Evidence::default() };
     if let Some(folder) = &request.root {
         let root = Root::saved(folder).map_err(|error| EngineError::file(folder, error))?;
         evidence.hosts.push(railcheck_collect::host(&root));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use railcheck_bench::{Adapter, RdmaAdapter, TcpAdapter};
 use railcheck_fleet::rails::tcp_address;
 use railcheck_model::{
-    Bytes, Cause, ClusterRequest, Endpoint, Failure, Host, Partition, Port, Protocol, Rung, Seconds, TestOptions,
+    Bytes, Cause, ClusterRequest, Endpoint, Failure, Host, Port, Protocol, Rung, Seconds, TestOptions,
 };
 
 /// One queue pair or stream often can't fill a fast link, and uses only one path of a bond or of ECMP.
@@ -78,14 +78,11 @@ pub(super) fn adapter(
 }
 
 fn rdma_adapter(port: &Port, options: &TestOptions) -> Result<Adapter, Failure> {
-    let partition_index = match options.partition_key {
-        None => port.partitions.first().map_or(0, |partition| partition.index),
-        Some(key) => {
-            let entries = port.partitions.iter().filter(|partition| partition.id() == key & !Partition::FULL_MEMBER);
-            let missing = || Failure::new(Cause::PartitionMissing, format!("the port has no partition key {key:#06x}"));
-            // Two limited members can't talk, so a full membership is preferred.
-            entries.max_by_key(|partition| partition.key).ok_or_else(missing)?.index
+    let partition_index = match (port.best_partition(options.partition_key), options.partition_key) {
+        (None, Some(key)) => {
+            return Err(Failure::new(Cause::PartitionMissing, format!("the port has no partition key {key:#06x}")));
         }
+        (partition, _) => partition.map_or(0, |partition| partition.index),
     };
     Ok(Adapter::Rdma(RdmaAdapter {
         device: port.device.clone(),

@@ -41,7 +41,7 @@ struct Errors;
 
 impl Reader for Errors {
     fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
-        let Some(kind) = line.triggered.then(|| kind(line.text)).flatten() else { return false };
+        let Some(kind) = kind(line.text) else { return false };
         let named = NODE.captures(line.text);
         sink.event(kind, (line.node.or(named.as_ref().map(|node| &node[1])), None), line.number, line.text);
         true

@@ -23,15 +23,15 @@ struct Gdsio {
 
 impl Reader for Gdsio {
     fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
-        if !line.triggered && line.continues_message() && self.held.join(line.text) {
-            return true;
-        }
         self.finish(sink);
-        if line.triggered {
-            self.tables.begin(TOOL, line, sink);
-            self.held.hold(line.number, line.text);
-        }
-        line.triggered
+
+        self.tables.begin(TOOL, line, sink);
+        self.held.hold(line.number, line.text);
+        true
+    }
+
+    fn extend_message(&mut self, text: &str) -> bool {
+        self.held.join(text)
     }
 
     fn finish(&mut self, sink: &mut Sink) -> bool {

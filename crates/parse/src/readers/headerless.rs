@@ -9,7 +9,7 @@ use crate::sink::Sink;
 use crate::text::{MIB, decimals, figure, is_integer, words};
 
 pub(super) const FORMAT: Format =
-    Format { starts: is_row, ..Format::new::<Headerless>("headerless-table", Role::Guess, &[]) };
+    Format { starts: Some(is_row), ..Format::new::<Headerless>("headerless-table", Role::Guess, &[]) };
 
 const MAX_ROWS: usize = 64;
 

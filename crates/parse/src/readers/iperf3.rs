@@ -16,23 +16,25 @@ pub(super) const FORMAT: Format = Format::new::<Iperf3>(
         "Connecting to host",
         "Accepted connection from",
         "Server listening on",
-        " connected to ",
+        " connected",
         "bits/sec",
         "Bytes/sec",
         "] Interval",
+        " sec ",
         "\"connected\"",
         "\"bits_per_second\"",
     ],
 );
 
 pattern!(RESULT = r"^\[ *(\d+|SUM)\](?:\[(\w\w)-\w\])? +([\d.]+)- *([\d.]+) +sec +\S+ \w?Bytes +(\S+) (\w+/sec)(.*)");
-pattern!(CONNECTION = r"^\[ *\d+\] local (\S+) port \d+ connected (?:to|with)(?: (\S+))?");
+pattern!(CONNECTION = r"^\[ *\d+\] local (\S+) port \d+ connected(?: (?:to|with) (\S+))?");
 pattern!(
     CHATTER =
         r"^(?:Connecting to host|Accepted connection|Server listening|Reverse mode|iperf Done|\[ *ID\]|\[ *\d+\] Sent)"
 );
+pattern!(ROW_START = r"^\[ *(?:\d+|SUM)\]\S* +[\d.]+- *[\d.]+ +sec");
 pattern!(LOSS = r"(\d+)/ *(\d+) +\(");
-pattern!(ROW_END = r"^(?:[\d.]+ *|\w?Bytes *|ms *|\d+/\d+ *|\(\S+\) *)*(?:sender|receiver)?$");
+pattern!(ROW_END = r"^(?:[\d.]+ *|\w?Bytes *|\w+/sec *|ms *|\d+/\d+ *|\(\S+\) *)*(?:sender|receiver)?$");
 
 /// From the least telling to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +62,7 @@ struct Iperf3 {
 impl Reader for Iperf3 {
     fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
         let text = line.text;
-        if RESULT.is_match(text) {
+        if ROW_START.is_match(text) {
             self.tables.open(TOOL, line, sink);
             self.result(text, line.number);
             text.clone_into(&mut self.last_row);

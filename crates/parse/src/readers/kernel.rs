@@ -7,7 +7,7 @@ use crate::sink::Sink;
 use crate::text::{Held, integer, is_integer, pattern};
 
 pub(super) const FORMAT: Format = Format {
-    starts: has_kernel_stamp,
+    starts: Some(has_kernel_stamp),
     ..Format::new::<KernelLog>(
         "kernel-log",
         Role::Log,
@@ -56,7 +56,9 @@ fn has_kernel_stamp(text: &str) -> bool {
                 stamp.len() == 24 && stamp.as_bytes()[13] == b':' && stamp.starts_with(|c: char| c.is_ascii_uppercase())
             }
         }),
-        Some(b'k') => text.starts_with("kern  :") || text.starts_with("kern :"),
+        Some(b'k' | b'd' | b'u' | b's') => {
+            ["kern  :", "kern :", "daemon:", "user  :", "syslog:"].iter().any(|facility| text.starts_with(facility))
+        }
         Some(b'0'..=b'9') if bytes.get(10) == Some(&b'T') => {
             bytes.get(19) == Some(&b',') && bytes.get(26).is_some_and(|sign| b"+-".contains(sign))
         }
@@ -76,15 +78,16 @@ struct KernelLog {
 
 impl Reader for KernelLog {
     fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
-        if !line.triggered && line.continues_message() && self.held.join(line.text) {
-            return true;
-        }
         self.finish(sink);
-        if line.triggered && line.known {
+        if line.known {
             self.node = line.node.map(str::to_owned);
             self.held.hold(line.number, line.text);
         }
-        line.triggered
+        true
+    }
+
+    fn extend_message(&mut self, text: &str) -> bool {
+        self.held.join(text)
     }
 
     fn finish(&mut self, sink: &mut Sink) -> bool {

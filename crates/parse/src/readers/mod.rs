@@ -20,6 +20,7 @@ mod ulimit;
 
 use crate::sink::Sink;
 
+/// The log readers come first.
 pub(crate) const FORMATS: &[&Format] = &[
     &nccl_log::FORMAT,
     &errors::FORMAT,
@@ -47,7 +48,7 @@ pub(crate) struct Format {
     /// A reader is started only for a line that has one of these in it, or that `starts` accepts. Both must be quick,
     /// since they see every line.
     pub triggers: &'static [&'static str],
-    pub starts: fn(&str) -> bool,
+    pub starts: Option<fn(&str) -> bool>,
     pub new: fn() -> Box<dyn Reader>,
 }
 
@@ -57,7 +58,7 @@ impl Format {
         role: Role,
         triggers: &'static [&'static str],
     ) -> Self {
-        Self { tool, role, triggers, starts: |_| false, new: || Box::new(R::default()) }
+        Self { tool, role, triggers, starts: None, new: || Box::new(R::default()) }
     }
 }
 
@@ -86,18 +87,15 @@ pub(crate) struct Line<'a> {
     pub wrapped: bool,
 }
 
-impl Line<'_> {
-    /// Whether it can only be the wrapped end of a log message: no tool's output starts like it.
-    fn continues_message(&self) -> bool {
-        let is_row =
-            || crate::text::words(self.text).take(2).all(|word| word.parse::<f64>().is_ok()) && self.text.contains(' ');
-        self.wrapped && !self.known && !self.text.starts_with('#') && !is_row()
-    }
-}
-
 pub(crate) trait Reader {
-    /// Whether the line is this tool's. Once it has taken one, a reader sees every line that no log reader takes.
+    /// Whether the line is this tool's. A log reader sees only the lines that trigger it; any other, once it has taken
+    /// one, sees all that no log reader takes.
     fn read(&mut self, line: &Line, sink: &mut Sink) -> bool;
+
+    /// Offers a log reader what may be the wrapped end of its last message, after every other reader has declined.
+    fn extend_message(&mut self, _: &str) -> bool {
+        false
+    }
 
     /// Returns whether the lines that it took really were this tool's.
     fn finish(&mut self, _: &mut Sink) -> bool {

@@ -40,13 +40,7 @@ struct NcclLog {
 
 impl Reader for NcclLog {
     fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
-        if !line.triggered && line.continues_message() && self.held.join(line.text) {
-            return true;
-        }
         self.finish(sink);
-        if !line.triggered {
-            return false;
-        }
         let is_row = line.text.starts_with(|c: char| c.is_ascii_digit()) && before_message(line.text).contains("  ");
         // Prose mentions "NCCL version" too.
         if line.text.contains("CCL version")
@@ -58,7 +52,15 @@ impl Reader for NcclLog {
         self.node.clear();
         self.node.push_str(line.node.or_else(|| host(line.text, is_row)).unwrap_or_default());
         self.held.hold(line.number, line.text);
+        // The row goes on to its own reader.
+        if is_row {
+            self.finish(sink);
+        }
         !is_row
+    }
+
+    fn extend_message(&mut self, text: &str) -> bool {
+        self.held.join(text)
     }
 
     fn finish(&mut self, sink: &mut Sink) -> bool {

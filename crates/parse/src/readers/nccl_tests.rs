@@ -11,7 +11,7 @@ const TOOL: &str = "nccl-tests";
 const MAX_HOSTS: usize = 8192;
 
 pub(super) const FORMAT: Format = Format {
-    starts: |text| text.starts_with(|c: char| c.is_ascii_digit() || c == '|') && starts_row(text),
+    starts: Some(|text| text.starts_with(|c: char| c.is_ascii_digit() || c == '|') && starts_row(text)),
     ..Format::new::<NcclTests>(
         TOOL,
         Role::Block,

@@ -7,7 +7,7 @@ use crate::sink::Sink;
 use crate::text::{figure, pattern, rate_unit, time_unit};
 
 pub(super) const FORMAT: Format =
-    Format { starts: may_be_row, ..Format::new::<Pairs>("pair-results", Role::Guess, &[]) };
+    Format { starts: Some(may_be_row), ..Format::new::<Pairs>("pair-results", Role::Guess, &[]) };
 
 pattern!(
     ROW = r#"^[|" ]*([A-Za-z0-9][\w.:-]*)"?(\s*(?:[,;|\t]|<?->)\s*|\s+)"?([A-Za-z0-9][\w.:-]*)"?(?:\s*[,;|:=\t]\s*|\s+)"?(\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?) ?([\w/µμ]*)[\s",;|]*$"#

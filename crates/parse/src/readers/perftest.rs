@@ -19,7 +19,9 @@ pub(super) const FORMAT: Format = Format::new::<Perftest>(
     &[
         "BW Test",
         "Latency Test",
-        "_Test\"",
+        "W_Test",
+        "y_Test",
+        "test_info",
         "#iterations",
         "local address:",
         "Dual-port",
@@ -63,10 +65,7 @@ impl Reader for Perftest {
         let text = line.text;
         if TITLE.is_match(&excerpt(text)) {
             self.title(&excerpt(text), line, sink);
-        } else if text.starts_with(['"', '{'])
-            || text.contains("_Test\"")
-            || text.ends_with([',', '{']) && self.is_open()
-        {
+        } else if text.starts_with(['"', '{']) || text.ends_with([',', '{']) {
             return json_fields(text).filter(|(name, value)| self.json_field(name, value, line, sink)).count() > 0;
         } else if let Some(address) = ADDRESS.captures(text) {
             self.end = usize::from(&address[1] == "remote");
@@ -215,6 +214,7 @@ impl Perftest {
     fn json_field(&mut self, name: &str, value: &str, line: &Line, sink: &mut Sink) -> bool {
         match name {
             "test" if TITLE.is_match(value) => self.title(value, line, sink),
+            "test_info" => {}
             "MsgSize" => self.json_size = Some(value.to_owned()),
             "BW_average" => self.json_average = figure(value),
             "MsgRate" | "t_typical" => {

@@ -19,7 +19,7 @@ pattern!(CARD = r"^(?:CA:? '([^']+)'$|hca_id:\s*(\S+)$|Infiniband device '([^']+
 pattern!(PORT = r"^(?:Port (\d+):|port:\s*(\d+))$");
 pattern!(
     /// ibv_devinfo -v has a hundred fields, and lists of flags in capitals.
-    OTHER_FIELD = r"^(?:(?:Number of ports|Hardware version|Node GUID|System image GUID|LMC|Capability mask|Port GUID|default gid|GID\[ *\d+\]|[a-z][a-z_ 0-9]*_[a-z_0-9]+|transport):|[A-Z][A-Z_]+$)"
+    OTHER_FIELD = r"^(?:(?:Number of ports|Hardware version|Node GUID|System image GUID|LMC|Capability mask|Port GUID|default gid|GID\[ *\d+\]|[a-z][a-z_ 0-9]*_[a-z_0-9]+|transport|Unknown flags):|(?:[A-Z]+_\w+|NO SUPPORT|XRC|SRQ)$)"
 );
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Reader for Ports {
             self.finish(sink);
             let name = card.iter().skip(1).flatten().next().map_or("", |name| name.as_str());
             let software = name.starts_with("rxe") || name.starts_with("siw");
-            self.card = Port { device: excerpt(name), software, ..Port::default() };
+            self.card = Port { device: excerpt(name), software, bonded: name.contains("bond"), ..Port::default() };
             card.get(4).into_iter().for_each(|number| self.begin_port(number.as_str(), line, sink));
             return true;
         }
@@ -46,7 +46,7 @@ impl Reader for Ports {
             return true;
         }
         let Some((name, value)) = field(line.text) else {
-            return self.port.is_some() && OTHER_FIELD.is_match(line.text);
+            return !self.card.device.is_empty() && OTHER_FIELD.is_match(line.text);
         };
         // Output that was cut or filtered may start at the state.
         if name.eq_ignore_ascii_case("state")

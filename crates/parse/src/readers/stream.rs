@@ -12,7 +12,7 @@ const TOOL: &str = "stream";
 pub(super) const FORMAT: Format =
     Format::new::<Stream>(TOOL, Role::Block, &["STREAM version", "This system uses", "Avg time", "Copy:", "Triad:"]);
 
-pattern!(KERNEL = r"^(Copy|Scale|Add|Triad): +(\S+) +\d\S* +\d\S* +\d");
+pattern!(KERNEL = r"^(Copy|Scale|Add|Triad): +(\S+) +\d+\.\d{4}");
 pattern!(
     CHATTER = r"^(?:STREAM version|This system uses \d+ bytes|Array size|Memory per array|Total memory req|Each (?:kernel|test)|The \*best\*|will be used to compute|Number of Threads|Your clock|\(= \d+ clock|Increase the size|you are not getting|WARNING -- The above|For best results|precision of your|Function +(?:Best )?Rate|Solution Validates|Failed Validation)"
 );

@@ -9,7 +9,7 @@ use crate::text::pattern;
 pub(super) const FORMAT: Format = Format::new::<Ulimit>(
     "ulimit",
     Role::Log,
-    &["locked memory", "memorylocked", "locked-in-memory", "(blocks, -", "(kbytes, -", "(microseconds, -"],
+    &["locked memory", "memorylocked", "locked-in-memory", "(blocks, -", "bytes, -", "seconds, -", " (-"],
 );
 
 pattern!(
@@ -22,8 +22,8 @@ struct Ulimit;
 
 impl Reader for Ulimit {
     fn read(&mut self, line: &Line, sink: &mut Sink) -> bool {
-        let Some(found) = line.triggered.then(|| MEMLOCK.captures(line.text)).flatten() else {
-            return line.text.contains('(') && OTHER_LIMIT.is_match(line.text);
+        let Some(found) = MEMLOCK.captures(line.text) else {
+            return OTHER_LIMIT.is_match(line.text);
         };
         let unit = if found.get(1).is_some() { 1 } else { 1024 };
         let limit = found[2].parse::<u64>().ok().map(|count| Bytes(count.saturating_mul(unit)));

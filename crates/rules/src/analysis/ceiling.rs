@@ -22,7 +22,7 @@ pub(crate) struct LatencyLimit {
 impl LatencyLimit {
     pub(crate) const LARGEST_MESSAGE: Bytes = Bytes(256);
     pub(crate) const INFINIBAND: Self = Self { time: Seconds::micros(5.0), name: "InfiniBand", firm: true };
-    pub(crate) const ROCE: Self = Self { time: Seconds::micros(10.0), name: "RDMA over Ethernet", firm: true };
+    pub(crate) const ROCE: Self = Self { time: Seconds::micros(10.0), name: "an RDMA network", firm: true };
     pub(crate) const EFA: Self = Self { time: Seconds::micros(30.0), name: "EFA", firm: true };
     pub(crate) const WITH_INTERRUPTS: Self =
         Self { time: Seconds::micros(30.0), name: "RDMA with interrupts", firm: false };

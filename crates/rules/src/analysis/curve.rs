@@ -15,12 +15,15 @@ pub(crate) fn rates(table: &Table) -> Vec<(Bytes, BitRate)> {
     rates
 }
 
-/// The median of the rows within a tenth of the best, so that one lucky row does not set it.
+/// The highest level that neighbouring sizes share, or that the last one reaches: one lucky row does not set it.
 pub(crate) fn plateau(table: &Table) -> Option<BitRate> {
-    let all = || table.rows.iter().filter_map(|row| Some(row.bits_per_s?.0));
-    let one_size = table.rows.iter().all(|row| row.bytes == table.rows[0].bytes);
-    let floor = if one_size { 0.0 } else { 0.9 * stats::range(all())?.1 };
-    stats::median(all().filter(|rate| *rate >= floor)).map(BitRate)
+    let all: Vec<f64> = table.rows.iter().filter_map(|row| Some(row.bits_per_s?.0)).collect();
+    if table.rows.iter().all(|row| row.bytes == table.rows[0].bytes) {
+        return stats::median(all).map(BitRate);
+    }
+    let smoothed = all.windows(3).filter_map(|three| stats::median(three.iter().copied()));
+    let level = smoothed.chain(all.last().copied()).reduce(f64::max)?;
+    stats::median(all.into_iter().filter(|rate| (0.9 * level..=1.1 * level).contains(rate))).map(BitRate)
 }
 
 /// A collective of no bytes does nothing, so it is left out.

@@ -7,7 +7,8 @@ pub(super) const RULE: Rule = Rule {
     title: "link runs under its rate",
     explanation: "A port trained to a lower rate or width than `--link` states, than the same port on other nodes, or \
         than like cards on the same network; or an InfiniBand link runs on one lane. Other kinds of card, \
-        other networks, and two-lane links such as HDR100 are not faults.",
+        other networks, and two-lane links such as HDR100 are not faults. An Ethernet interface under test \
+        is held against like cards on the other nodes.",
     remedies: &[CABLE, INTERFACE],
     source: "The port's `rate` in /sys/class/infiniband, and `speed` in /sys/class/net.",
     rung: Rung::Configuration,
@@ -23,10 +24,12 @@ const CABLE: Remedy = Remedy {
 };
 const INTERFACE: Remedy = Remedy {
     when: "TCP ran over a slower interface",
-    action: "Name the fast interface with `--interface`, or check the cable and `ethtool {device}` on {node}.",
+    action: "Check the cable and `ethtool {device}` on {node}; or, if it is the wrong interface, name the right \
+        one with `--interface`.",
 };
 
 fn check(context: &Context, out: &mut Output) {
+    check_ethernet_peers(context, out);
     let evidence = context.evidence;
     let live: Vec<(&Host, &Port, LinkRate)> =
         evidence.ports().filter_map(|(host, port)| Some((host, port, port.wire_rate()?))).collect();
@@ -39,8 +42,10 @@ fn check(context: &Context, out: &mut Output) {
         let twins: Vec<LinkRate> = twins.map(|(_, rate)| *rate).collect();
         let Some((wanted, reason, shown)) = wanted_rate(evidence, host, port, rate, &twins) else { continue };
         let share = rate.data_rate(port.layer) / wanted.data_rate(port.layer);
-        // One node's Ethernet cards often serve networks of different speeds.
-        let verdict = if shown || port.layer != Some(LinkLayer::Ethernet) { Verdict::Bad } else { Verdict::Fair };
+        // One node's Ethernet cards often serve networks of different speeds, and what all nodes have may be meant.
+        let may_be_meant =
+            port.layer == Some(LinkLayer::Ethernet) || (twins.len() > 1 && twins.iter().all(|twin| *twin == rate));
+        let verdict = if shown || !may_be_meant { Verdict::Bad } else { Verdict::Fair };
         out.report(verdict, port_subject(host, port), &CABLE)
             .observed(rate.to_string())
             .expected(format!("{wanted}, {reason}"))
@@ -72,12 +77,9 @@ fn wanted_rate(
     if let Some(stated) = evidence.stated.link.filter(|stated| is_higher(stated) && !on_slower_network) {
         return Some((stated, "as stated", true));
     }
-    let from_peers = match twins {
-        [_, _, ..] => usual(twins).map(|rate| (rate, "as on the other nodes", true)),
-        _ => usual(&in_node(&|other| same_network(other, port)))
-            .map(|rate| (rate, "as on like cards in this node", false)),
-    };
-    from_peers.filter(|(wanted, ..)| is_higher(wanted)).or(match rate {
+    let on_other_nodes = usual(twins).filter(is_higher).map(|rate| (rate, "as on the other nodes", true));
+    let in_this_node = usual(&in_node(&|other| same_network(other, port))).filter(is_higher);
+    on_other_nodes.or(in_this_node.map(|rate| (rate, "as on like cards in this node", false))).or(match rate {
         LinkRate::Lanes { generation, lanes: 1 } if port.layer != Some(LinkLayer::Ethernet) => {
             Some((LinkRate::four_lanes(generation), "since a link falls back to one lane when others fail", false))
         }
@@ -109,6 +111,28 @@ fn check_tcp_interfaces(context: &Context, out: &mut Output) {
     }
 }
 
+fn check_ethernet_peers(context: &Context, out: &mut Output) {
+    for rail in context.evidence.rails.iter().filter(|rail| rail.protocol == Protocol::Tcp) {
+        let describe = |member: &Endpoint| {
+            let host = context.evidence.host(&member.node)?;
+            let interface = host.interface(member.device.as_deref()?)?;
+            let card = interface.pci_address.as_deref().and_then(|address| host.pci_device(address));
+            Some((card.map(|card| (card.vendor_id, card.device_id)), LinkRate::Label(interface.speed?)))
+        };
+        let cards: Vec<_> = rail.members.iter().filter_map(|member| Some((member, describe(member)?))).collect();
+        for (member, (card, speed)) in &cards {
+            let like: Vec<LinkRate> =
+                cards.iter().filter(|(_, (other, _))| other == card).map(|(_, (_, speed))| *speed).collect();
+            if let Some(wanted) = usual(&like).filter(|wanted| wanted.label() > speed.label()) {
+                out.report(Verdict::Bad, *member, &INTERFACE)
+                    .observed(speed.to_string())
+                    .expected(format!("{wanted}, as on the other nodes"))
+                    .why(format!("{speed} / {wanted} = {}", percent(speed.label() / wanted.label())));
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 fn examples() -> Examples {
     let at = |device, rate: &str| Port { rate: rate.parse().ok(), ..port(device) };
@@ -117,6 +141,18 @@ fn examples() -> Examples {
         cluster(2).tcp().link("100G").host(1, |host| host.interfaces[0].speed = Some(BitRate::gbit(1.0)));
     Examples {
         fires: vec![
+            (
+                "fair? n0 c; fair? n1 c",
+                cluster(2).each_host(|host| host.ports.extend([port("b"), at("c", "HDR100")])).done(),
+            ),
+            (
+                "bad n2 eth0",
+                cluster(3)
+                    .tcp()
+                    .each_host(|host| host.interfaces[0].speed = Some(BitRate::gbit(25.0)))
+                    .host(2, |host| host.interfaces[0].speed = Some(BitRate::gbit(1.0)))
+                    .done(),
+            ),
             ("bad n2 mlx5_0", cluster(3).host(2, |host| host.ports[0].rate = "2xHDR".parse().ok()).done()),
             ("bad n0 mlx5_0", cluster(1).link("NDR").done()),
             ("bad? n0 c", cluster(1).host(0, |host| host.ports.extend([port("b"), at("c", "EDR")])).done()),
@@ -125,7 +161,7 @@ fn examples() -> Examples {
         ],
         quiet: vec![
             cluster(1).link("200G").host(0, |host| host.ports.push(storage)).done(),
-            cluster(3).each_host(|host| host.ports.extend([port("b"), at("c", "HDR100")])).done(),
+            cluster(1).link("400G").host(0, |host| host.ports[0].bonded = true).done(),
             cluster(1)
                 .link("20G")
                 .host(0, |host| (host.ports[0].software, host.ports[0].rate) = (true, "1xSDR".parse().ok()))

@@ -40,7 +40,14 @@ fn check(context: &Context, out: &mut Output) {
             .expected("unlimited")
             .why(format!("the test's buffers ({} x {}) and queues could not be pinned", test.parallel, test.size));
     }
-    for host in context.evidence.hosts.iter().filter(|host| host.pasted || host.ports.iter().any(Port::is_active)) {
+    let is_usable = |port: &&Port| port.is_active() && !port.lacks_address();
+    for host in
+        context.evidence.hosts.iter().filter(|host| host.pasted || host.ports.iter().any(|port| is_usable(&port)))
+    {
+        // These drivers offer RDMA on ordinary Ethernet cards, whether or not anyone means to use it.
+        let incidental =
+            |port: &Port| ["irdma", "bnxt_re", "qedr", "i40iw"].iter().any(|name| port.device.starts_with(name));
+        let is_needed = host.pasted || !host.ports.iter().filter(is_usable).all(incidental);
         match &host.memlock {
             None => out.skip(host, "the locked-memory limit could not be read"),
             Some(Memlock { exempt: true, limit: Some(_), .. }) => {
@@ -49,7 +56,7 @@ fn check(context: &Context, out: &mut Output) {
             Some(Memlock { limit: Some(limit), origin, .. }) if *limit < FAIR_BELOW => {
                 let (verdict, floor) =
                     if *limit < BAD_BELOW { (Verdict::Bad, BAD_BELOW) } else { (Verdict::Fair, FAIR_BELOW) };
-                out.report(verdict, host_subject(host), &RAISE)
+                out.report(if is_needed { verdict } else { Verdict::Fair }, host_subject(host), &RAISE)
                     .observed(format!("a limit of {limit}"))
                     .expected("unlimited")
                     .why(format!("every RDMA buffer and queue is pinned, and jobs pin more than {floor}"))
@@ -67,6 +74,7 @@ fn examples() -> Examples {
     };
     Examples {
         fires: vec![
+            ("fair n0", limited(Bytes::mib(8), false).host(0, |host| host.ports[0].device = "irdma0".into()).done()),
             ("bad n0", limited(Bytes::kib(64), false).done()),
             ("fair n0", limited(Bytes::gib(4), false).done()),
             ("bad n0", cluster(2).fail(Rung::Reach, Cause::MemoryNotLocked, |from, _| from == 0).done()),

@@ -1,5 +1,6 @@
 //! The rules: one file each, named in the list below.
 
+mod adapter_missing;
 mod agent_not_started;
 mod bandwidth_low;
 mod cpu_frequency_unstable;
@@ -51,6 +52,7 @@ use crate::Rule;
 pub const RULES: &[&Rule] = &[
     &run_interrupted::RULE,
     &gpu_xid::RULE,
+    &adapter_missing::RULE,
     &port_down::RULE,
     &no_subnet_manager::RULE,
     &link_degraded::RULE,

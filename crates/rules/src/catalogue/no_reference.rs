@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::analysis::ceiling::LatencyLimit;
 use crate::analysis::tables::name;
 
 pub(super) const RULE: Rule = Rule {
@@ -6,7 +7,7 @@ pub(super) const RULE: Rule = Rule {
     title: "nothing to hold the result against",
     explanation: "The result was read, but no ceiling can be derived for it: an MPI collective, STREAM, gdsio, or a \
         GPU platform without a published figure. If other results in the input were graded, it is only \
-        listed as not checked.",
+        listed as not checked. So is a latency measured with messages over 256 bytes.",
     remedies: &[COMPARE],
     source: "None is needed.",
     rung: Rung::Bandwidth,
@@ -21,6 +22,14 @@ const COMPARE: Remedy = Remedy {
 };
 
 fn check(context: &Context, out: &mut Output) {
+    if let Some(test) = context.evidence.measured(Rung::Latency).find(|test| test.size > LatencyLimit::LARGEST_MESSAGE)
+    {
+        out.report(Verdict::Unknown, Subject::default(), &COMPARE)
+            .observed(format!("latency with messages of {}", test.size))
+            .expected(format!("messages of at most {}", LatencyLimit::LARGEST_MESSAGE))
+            .why("the time of a larger message depends on the link's rate too")
+            .rung(Rung::Latency);
+    }
     let lacks_reference = |graded: &crate::analysis::tables::Graded| {
         graded.objections.iter().any(|objection| objection.fault == Fault::NoReference)
     };

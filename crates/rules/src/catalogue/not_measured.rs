@@ -6,8 +6,9 @@ pub(super) const RULE: Rule = Rule {
     id: "not-measured",
     title: "nothing was measured",
     explanation: "A node or adapter was to be tested, but had no partner to be tested with; or `check` found nothing \
-        that it can judge. No evidence is never good.",
-    remedies: &[NODES, PARTNER, HARDWARE],
+        that it can judge. No evidence is never good. So does a device or interface that was named, but not \
+        tested.",
+    remedies: &[NODES, PARTNER, HARDWARE, NAME],
     source: "The run's own record.",
     rung: Rung::Bandwidth,
     check,
@@ -27,12 +28,20 @@ const HARDWARE: Remedy = Remedy {
     when: "Nothing to check",
     action: "Run it on a node with an RDMA adapter or a physical network card, outside any container.",
 };
+const NAME: Remedy = Remedy {
+    when: "A named device or interface",
+    action: "Check that {node} has {device}, that it is up, and that it has an address: `ibv_devinfo -l`, `ip -br \
+        address`.",
+};
 
 fn check(context: &Context, out: &mut Output) {
     let evidence = context.evidence;
     let Some(&top) = evidence.rungs.last().filter(|_| evidence.interrupted.is_none()) else { return };
     if top == Rung::Configuration {
         return check_something_was_read(evidence, out);
+    }
+    if !evidence.named_devices.is_empty() {
+        return check_named_devices(evidence, top, out);
     }
     let graded = out.findings.iter().filter(|finding| finding.verdict >= Verdict::Unknown);
     // A dead port, a failed test of the node, or a finding about its whole rail already says why it has no figure.
@@ -77,11 +86,34 @@ fn check_something_was_read(evidence: &Evidence, out: &mut Output) {
     }
 }
 
+fn check_named_devices(evidence: &Evidence, top: Rung, out: &mut Output) {
+    let tried: HashSet<&Endpoint> = evidence.measurements.iter().flat_map(|test| [&test.from, &test.to]).collect();
+    let tried: HashSet<(&str, &str)> =
+        tried.iter().filter_map(|end| Some((end.node.as_str(), end.device.as_deref()?))).collect();
+    let is_busy = |node: &&str| evidence.busy.iter().any(|busy| busy.node == *node);
+    for node in evidence.hosts.iter().filter_map(|host| host.node.as_deref()).filter(|node| !is_busy(node)) {
+        for device in evidence.named_devices.iter().filter(|device| !tried.contains(&(node, device))) {
+            out.report(Verdict::Unknown, Subject { device: Some(device.clone()), ..Subject::node(node) }, &NAME)
+                .observed("it was asked for, but not tested")
+                .expected("a test")
+                .why("it is missing, down or without an address, or it had no partner")
+                .rung(top);
+        }
+    }
+}
+
 #[cfg(test)]
 fn examples() -> Examples {
     let asked = |cluster: Cluster| cluster.with(|evidence| evidence.rungs.push(Rung::Bandwidth));
     Examples {
         fires: vec![
+            (
+                "unknown n0 typo; unknown n1 typo",
+                cluster(2)
+                    .measure(|_, _| 196.0)
+                    .with(|evidence| evidence.named_devices = vec!["mlx5_0".into(), "typo".into()])
+                    .done(),
+            ),
             ("unknown n0", asked(cluster(1).tcp()).done()),
             ("unknown n0", asked(cluster(1).lose(LossCause::NoAnswer)).done()),
             ("unknown n0", cluster(1).tcp().host(0, |host| host.pci.clear()).done()),

@@ -41,8 +41,7 @@ fn check(context: &Context, out: &mut Output) {
     }
     let mut uncabled = Vec::new();
     for (host, port) in context.evidence.ports().filter(|(_, port)| port.state == Some(PortState::Down)) {
-        let reason =
-            against_other_nodes(context.evidence, host, port).unwrap_or_else(|| against_like_cards(host, port));
+        let reason = against_peers(context.evidence, host, port);
         let Some(Reason { verdict, shown, why }) = reason.or_else(|| only_dead_ports(host, port)) else {
             uncabled.push(&port.device);
             continue;
@@ -69,14 +68,20 @@ fn check(context: &Context, out: &mut Output) {
     }
 }
 
-/// None if no other node has this port.
-fn against_other_nodes(evidence: &Evidence, host: &Host, port: &Port) -> Option<Option<Reason>> {
-    let others = evidence.hosts.iter().filter(|other| other.node != host.node);
-    let twins: Vec<&Port> = others.filter_map(|other| other.port(&port.device, port.number)).collect();
+fn against_peers(evidence: &Evidence, host: &Host, port: &Port) -> Option<Reason> {
+    let others = evidence.hosts.iter().filter(|other| !std::ptr::eq(*other, host));
+    let twins: Vec<&Port> = others.flat_map(|other| &other.ports).filter(|twin| twin.is_twin_of(port)).collect();
     let active = twins.iter().filter(|twin| twin.is_active()).count();
     let why = format!("the same port is active on {active} of {}", counted(twins.len(), "other node"));
-    (!twins.is_empty())
-        .then(|| (2 * active >= twins.len()).then_some(Reason { verdict: Verdict::Bad, shown: true, why }))
+    match (active, against_like_cards(host, port)) {
+        (1.., _) if 2 * active >= twins.len() => Some(Reason { verdict: Verdict::Bad, shown: true, why }),
+        (1.., None) => Some(Reason { verdict: Verdict::Fair, shown: false, why }),
+        // Down on every node, it is either a dead switch or left uncabled throughout.
+        (0, Some(reason)) if !twins.is_empty() => {
+            Some(Reason { verdict: Verdict::Fair, why: format!("{}, though {why}", reason.why), ..reason })
+        }
+        (_, reason) => reason,
+    }
 }
 
 fn against_like_cards(host: &Host, port: &Port) -> Option<Reason> {
@@ -111,12 +116,16 @@ fn examples() -> Examples {
     let down = |device| Port { state: Some(PortState::Down), ..port(device) };
     Examples {
         fires: vec![
+            ("fair? n0 c; fair? n1 c", cluster(2).each_host(|host| host.ports.extend([port("b"), down("c")])).done()),
             ("bad n1 mlx5_0", cluster(3).host(1, |host| host.ports[0].state = Some(PortState::Down)).done()),
             ("bad? n0 c", cluster(1).host(0, |host| host.ports = vec![port("a"), port("b"), down("c")]).done()),
             ("bad? n0 a", cluster(1).host(0, |host| host.ports = vec![down("a")]).done()),
         ],
         quiet: vec![
-            cluster(3).each_host(|host| host.ports.extend([port("b"), down("spare")])).done(),
+            cluster(3)
+                .each_host(|host| host.ports.push(Port { model: None, ..down("spare") }))
+                .host(0, |host| host.ports[1] = port("spare"))
+                .done(),
             cluster(1).host(0, |host| host.ports = vec![port("a"), down("b"), port("c"), down("d")]).done(),
         ],
     }

@@ -8,7 +8,7 @@ pub(super) const RULE: Rule = Rule {
         a link-local address) while the port has one that can. The right index differs between nodes and \
         drivers, so railcheck picks it for each port unless told otherwise. A pasted perftest run that gave \
         no result is suspected of it too, if its GIDs are link-local, or are of index 0 and in different \
-        subnets.",
+        subnets. So is a live RoCE port with no IP address, where its like on most other nodes has one.",
     remedies: &[CHOOSE, ADDRESS, SHOW],
     source: "`gids` and `gid_attrs` in /sys/class/infiniband.",
     rung: Rung::Reach,
@@ -33,6 +33,7 @@ const SHOW: Remedy = Remedy {
 };
 
 fn check(context: &Context, out: &mut Output) {
+    check_addresses(context, out);
     check_pasted_tests(context, out);
     let evidence = context.evidence;
     for (test, failure) in evidence.measurements.iter().filter_map(|test| Some((test, test.failure()?))) {
@@ -99,6 +100,22 @@ fn check_pasted_tests(context: &Context, out: &mut Output) {
     }
 }
 
+fn check_addresses(context: &Context, out: &mut Output) {
+    for (host, port) in context.evidence.ports().filter(|(_, port)| port.is_active() && port.lacks_address()) {
+        let twins: Vec<&Port> =
+            context.evidence.ports().map(|(_, twin)| twin).filter(|twin| twin.is_twin_of(port)).collect();
+        let with_address = twins.iter().filter(|twin| twin.is_active() && !twin.lacks_address()).count();
+        if 2 * with_address >= twins.len() {
+            out.report(Verdict::Bad, port_subject(host, port), &ADDRESS)
+                .observed("only a link-local GID")
+                .expected("a RoCE v2 GID with an IP address")
+                .why(format!("the same port has an address on {}", counted(with_address, "other node")))
+                .rung(Rung::Configuration)
+                .origin(&port.origin);
+        }
+    }
+}
+
 #[cfg(test)]
 fn examples() -> Examples {
     let gid =
@@ -111,6 +128,7 @@ fn examples() -> Examples {
     };
     Examples {
         fires: vec![
+            ("bad n1 mlx5_0", roce(1).host(1, |host| host.ports[0].gids.truncate(1)).done()),
             ("bad n0 mlx5_0; bad n1 mlx5_0", roce(7).fail(Rung::Reach, Cause::GidWrong, |from, _| from == 0).done()),
             ("bad? n0 mlx5_0; bad? n1 mlx5_0", roce(0).fail(Rung::Reach, Cause::RetryExceeded, |_, _| true).done()),
         ],

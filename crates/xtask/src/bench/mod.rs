@@ -1,5 +1,6 @@
 //! Benchmarks. Each runs railcheck and a peer in turn, several times, on the same lab.
 
+mod explain;
 mod links;
 
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use railcheck_model::stats;
 
 type Benchmark = fn(&Path) -> Result<()>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("tcp", links::tcp), ("rdma", links::rdma)];
+const BENCHMARKS: &[(&str, Benchmark)] = &[("tcp", links::tcp), ("rdma", links::rdma), ("explain", explain::logs)];
 const REPEATS: usize = 5;
 
 pub(crate) fn run(only: Option<&str>) -> Result<()> {

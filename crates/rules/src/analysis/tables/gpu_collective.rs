@@ -44,6 +44,7 @@ pub(super) fn grade(graded: &mut Graded) {
         );
     }
     small_messages(graded);
+    graded.doubtful = false;
     let largest = table.rows.iter().max_by_key(|row| row.bytes);
     let large_enough = largest
         .is_some_and(|row| row.bytes >= Some(LARGE) || (row.seconds >= Some(LONG) && row.bytes >= Some(Bytes::mib(1))));

@@ -29,6 +29,7 @@ pub(crate) enum Fault {
 
 pub(crate) struct Objection {
     pub fault: Fault,
+    pub doubtful: bool,
     pub verdict: Verdict,
     pub observed: String,
     pub expected: String,
@@ -75,6 +76,7 @@ impl<'a> Graded<'a> {
     fn object(&mut self, fault: Fault, verdict: Verdict, [observed, expected, why]: [String; 3]) {
         self.objections.push(Objection {
             fault,
+            doubtful: self.doubtful,
             verdict,
             observed: format!("{}: {observed}", name(self.table)),
             expected,
@@ -132,7 +134,7 @@ pub(crate) fn report(tables: &[Graded], out: &mut Output, fault: Fault, remedy: 
             .observed(format!("{}{more}", objection.observed))
             .expected(&objection.expected)
             .why(&objection.why)
-            .shown_if(!graded.doubtful)
+            .shown_if(!objection.doubtful)
             .origin(&Some(graded.table.origin.clone()));
     }
 }
