@@ -11,6 +11,7 @@ mod readers;
 mod scan;
 mod sink;
 mod text;
+mod triggers;
 
 use std::io::Read;
 

@@ -1,11 +1,8 @@
 //! Hands each line of one file to the reader that knows it. Each node or rank that a prefix names has readers of
 //! its own, since launchers interleave their lines.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
-
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use railcheck_model::{Skipped, hostlist};
+use rustc_hash::FxHashMap as HashMap;
 
 use crate::html::Html;
 use crate::prefix::{Prefixes, Speaker, plain};
@@ -26,15 +23,6 @@ pattern!(
     /// What `clush -b` and `dshbak` put between two rules of dashes.
     HOST_HEADER = r"^([\w.-]*\d[\w.-]*|[\w.,-]+\[[\w.,\[\]-]+)(?: \(\d+\))?$"
 );
-
-/// Every format's triggers in one automaton, with the format of each.
-static TRIGGERS: LazyLock<(AhoCorasick, Vec<usize>)> = LazyLock::new(|| {
-    let all =
-        FORMATS.iter().enumerate().flat_map(|(index, format)| format.triggers.iter().map(move |word| (*word, index)));
-    let (words, owners): (Vec<&str>, Vec<usize>) = all.unzip();
-    let automaton = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).prefilter(false).build(words);
-    (automaton.expect("the triggers are few and short"), owners)
-});
 
 struct Open {
     reader: Box<dyn Reader>,
@@ -64,7 +52,7 @@ impl<'a> Scanner<'a> {
             sink,
             prefixes: Prefixes::new(head),
             streams: vec![Stream::default()],
-            speakers: HashMap::new(),
+            speakers: HashMap::default(),
             previous: Previous::default(),
             prose: Prose::default(),
             unread: Vec::new(),
@@ -205,9 +193,7 @@ fn try_reader(format: &Format, slot: &mut Option<Open>, line: &Line, sink: &mut 
 impl Stream {
     /// Whether a reader took the line.
     fn offer(&mut self, number: usize, text: &str, wrapped: bool, sink: &mut Sink) -> bool {
-        let (automaton, owners) = &*TRIGGERS;
-        let triggers =
-            automaton.find_overlapping_iter(text).fold(0u64, |mask, found| mask | 1 << owners[found.pattern()]);
+        let triggers = crate::triggers::in_line(text);
         self.open.resize_with(FORMATS.len(), || None);
         let caption =
             Some(self.caption.as_str()).filter(|text| !text.is_empty() && number <= self.caption_line + CAPTION_REACH);

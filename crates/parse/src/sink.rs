@@ -1,8 +1,9 @@
 //! Where the readers put what they find. Everything is capped, so memory does not grow with the input.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use railcheck_model::*;
+use rustc_hash::FxHashMap as HashMap;
 
 use crate::text::excerpt;
 

@@ -14,7 +14,7 @@ pub(crate) const MIB: f64 = 1_048_576.0;
 
 /// Bars count as space, so a table redrawn in Markdown reads the same.
 pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
-    text.split([' ', '\t', '|']).filter(|word| !word.is_empty())
+    text.split_ascii_whitespace().flat_map(|word| word.split('|')).filter(|word| !word.is_empty())
 }
 
 pub(crate) fn is_integer(word: &str) -> bool {

@@ -14,10 +14,8 @@ pattern!(
 );
 
 fn may_be_row(text: &str) -> bool {
-    text.len() < 160
-        && text.bytes().filter(|byte| *byte == b' ').count() < 60
-        && text.split_whitespace().nth(8).is_none()
-        && ROW.is_match(text)
+    let has_brackets = || memchr::memchr2(b'[', b'(', text.as_bytes()).is_some();
+    text.len() < 160 && !has_brackets() && text.split_ascii_whitespace().nth(8).is_none() && ROW.is_match(text)
 }
 
 #[derive(Default)]

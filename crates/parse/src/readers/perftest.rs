@@ -2,6 +2,7 @@
 //!
 //! Its "MB" has always been 2^20 bytes; only the label changed, to "MiB", in 2024.
 
+use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
 
 use railcheck_model::{EventKind, LinkLayer, Memory, Protocol, Table, TableKind};
@@ -30,6 +31,9 @@ pub(super) const FORMAT: Format = Format::new::<Perftest>(
         "Waiting for client",
         "initializing CUDA",
         "BW_average",
+        "\"BW_peak",
+        "\"MsgRate",
+        "\"t_typical",
         "\"MsgSize",
     ],
 );
@@ -56,8 +60,8 @@ struct Perftest {
     end: usize,
     gpu_memory: bool,
     any_result: bool,
-    json_size: Option<String>,
-    json_average: Option<f64>,
+    /// The fields of a JSON result, which may come in any order, and the line of the last.
+    json: (BTreeMap<String, f64>, usize),
 }
 
 impl Reader for Perftest {
@@ -115,6 +119,7 @@ impl Perftest {
 
     /// A test that printed its addresses but no result is kept too: they may show why it failed.
     fn end_test(&mut self, sink: &mut Sink) {
+        self.end_json_result(sink);
         if !self.any_result && self.lids[1].is_some() {
             sink.table(self.tables.current.clone());
         }
@@ -125,9 +130,14 @@ impl Perftest {
         let Some(title) = TITLE.captures(text) else { return };
         self.end_test(sink);
         *self = Self { gpu_memory: self.gpu_memory, ..Self::default() };
-        self.tables.begin(TOOL, line, sink).bidirectional = title[2].contains("Bidirectional");
+        self.tables.begin(TOOL, line, sink);
+        self.name_test(&title, line, sink);
+    }
+
+    fn name_test(&mut self, title: &regex::Captures, line: &Line, sink: &mut Sink) {
         self.describe(Some(&title[1].to_lowercase()), &title[3] == "BW", line, sink);
-        self.tables.current.title = text.replace('_', " ");
+        (self.tables.current.title, self.tables.current.bidirectional) =
+            (title[0].replace('_', " "), title[2].contains("Bidirectional"));
     }
 
     fn describe(&mut self, operation: Option<&str>, bandwidth: bool, line: &Line, sink: &mut Sink) {
@@ -212,23 +222,42 @@ impl Perftest {
     }
 
     fn json_field(&mut self, name: &str, value: &str, line: &Line, sink: &mut Sink) -> bool {
-        match name {
-            "test" if TITLE.is_match(value) => self.title(value, line, sink),
-            "test_info" => {}
-            "MsgSize" => self.json_size = Some(value.to_owned()),
-            "BW_average" => self.json_average = figure(value),
-            "MsgRate" | "t_typical" => {
-                let (size, average) = (self.json_size.take().unwrap_or_default(), self.json_average.take());
-                // The JSON names no unit, so the message rate has to tell it.
-                let rate = average
-                    .and_then(|average| Some(average * unit_by_message_rate(&size, &average.to_string(), value)?));
-                self.describe(None, name == "MsgRate", line, sink);
-                self.add(point(Some(&size), rate, micros(value).filter(|_| name == "t_typical")), line, sink);
+        const RESULT_FIELDS: [&str; 4] = ["MsgSize", "BW_average", "MsgRate", "t_typical"];
+        if let Some(title) = TITLE.captures(value).filter(|_| name == "test") {
+            if !self.tables.current.title.is_empty() {
+                self.end_test(sink);
+                *self = Self::default();
+                self.tables.begin(TOOL, line, sink);
             }
-            _ if self.is_open() && SETTING_NAME.is_match(name) => self.setting(name, value),
-            _ => return self.is_open(),
+            self.name_test(&title, line, sink);
+        } else if RESULT_FIELDS.contains(&name) {
+            if self.json.0.contains_key(name) {
+                self.end_json_result(sink);
+            }
+            self.table(line, sink);
+            self.json.0.extend(figure(value).map(|value| (name.to_owned(), value)));
+            self.json.1 = line.number;
+        } else if SETTING_NAME.is_match(name) && (self.is_open() || line.triggered) {
+            self.table(line, sink);
+            self.setting(name, value);
+        } else {
+            return self.is_open() || name == "test_info";
         }
         true
+    }
+
+    fn end_json_result(&mut self, sink: &mut Sink) {
+        let (fields, number) = std::mem::take(&mut self.json);
+        let text = |name: &str| fields.get(name).map(f64::to_string).unwrap_or_default();
+        // The JSON names no unit, so the message rate has to tell it.
+        let unit = unit_by_message_rate(&text("MsgSize"), &text("BW_average"), &text("MsgRate"));
+        let rate = fields.get("BW_average").zip(unit).map(|(average, unit)| average * unit);
+        if !fields.is_empty() {
+            let line =
+                Line { text: "", number, node: None, caption: None, triggered: true, known: true, wrapped: false };
+            self.describe(None, fields.contains_key("MsgRate"), &line, sink);
+            self.add(point(Some(&text("MsgSize")), rate, micros(&text("t_typical"))), &line, sink);
+        }
     }
 }
 

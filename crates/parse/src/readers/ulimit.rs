@@ -9,7 +9,20 @@ use crate::text::pattern;
 pub(super) const FORMAT: Format = Format::new::<Ulimit>(
     "ulimit",
     Role::Log,
-    &["locked memory", "memorylocked", "locked-in-memory", "(blocks, -", "bytes, -", "seconds, -", " (-"],
+    &[
+        "locked memory",
+        "memorylocked",
+        "locked-in-memory",
+        "(blocks, -",
+        "bytes, -",
+        "seconds, -",
+        "  (-",
+        "priority (-",
+        "signals (-",
+        "files (-",
+        "processes (-",
+        "locks (-",
+    ],
 );
 
 pattern!(
