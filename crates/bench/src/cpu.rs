@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use railcheck_model::cpu_list;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// Keeps this thread, and those that it starts, on the adapter's NUMA node, within the cores that it is allowed.
@@ -11,20 +12,15 @@ pub(crate) fn move_near(pci_address: Option<&str>) {
         .and_then(|address| fs::read_to_string(format!("/sys/bus/pci/devices/{address}/local_cpulist")).ok());
     let (Some(list), Ok(allowed)) = (list, sched_getaffinity(None)) else { return };
     let mut near = CpuSet::new();
-    cores(&list).filter(|core| allowed.is_set(*core)).for_each(|core| near.set(core));
+    cpu_list(&list)
+        .into_iter()
+        .map(|core| core as usize)
+        .filter(|core| *core < CpuSet::MAX_CPU && allowed.is_set(*core))
+        .for_each(|core| near.set(core));
     if near.count() > 0 {
         // A refusal costs speed only.
         let _ = sched_setaffinity(None, &near);
     }
-}
-
-/// Expands "0-3,8".
-fn cores(list: &str) -> impl Iterator<Item = usize> {
-    let bounds = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(first.parse::<usize>().ok()?..=last.parse::<usize>().ok()?.min(CpuSet::MAX_CPU - 1))
-    };
-    list.trim().split(',').filter_map(bounds).flatten()
 }
 
 /// Measures the share of the time that the calling thread ran or queued for a core, rather than slept on the network.
@@ -82,12 +78,6 @@ fn interrupt_ticks(stat: &str) -> Vec<(u64, u64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn core_lists_expand() {
-        assert_eq!(cores("0-2,8\n").collect::<Vec<_>>(), [0, 1, 2, 8]);
-        assert_eq!(cores("\n").count(), 0);
-    }
 
     #[test]
     fn interrupt_time_is_read_for_each_core() {

@@ -33,6 +33,7 @@ pub(crate) fn collect(root: &Root, host: &mut Host) {
             pci_address,
             default_route: routes.lines().any(|route| route.split('\t').take(2).eq([name.as_str(), "00000000"])),
             name,
+            ..Interface::default()
         });
     }
 }

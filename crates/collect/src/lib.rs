@@ -1,22 +1,68 @@
 //! One host to evidence. Every read goes through a [`Root`], so a saved copy of /sys and /proc reads like a live one.
 
+mod attachments;
+mod config_space;
+mod gds;
+mod gpus;
+mod hardware;
 mod interfaces;
+mod kernel_log;
 mod pci;
+mod probe;
 mod rdma;
 mod root;
+mod settings;
 mod system;
 mod traffic;
+mod tuning;
 
-use railcheck_model::Host;
+use railcheck_model::{Area, Host, Scope, Skipped};
 
+pub use gpus::busy_gpus;
 pub use root::Root;
 pub use traffic::traffic;
 
-pub fn host(root: &Root) -> Host {
+/// What the readers of one audit share.
+struct Audit<'a> {
+    root: &'a Root,
+    scope: &'a Scope,
+    host: Host,
+}
+
+impl Audit<'_> {
+    fn skip(&mut self, what: &str, why: impl Into<String>) {
+        self.host.skipped.push(Skipped::new(what, why));
+    }
+
+    fn fact(&mut self, name: &str, value: Option<String>) {
+        self.host.settings.extend(value.map(|value| (name.to_owned(), value)));
+    }
+}
+
+type Reader = fn(&mut Audit);
+
+/// Each runs if one of its areas is asked for.
+const READERS: &[(&[Area], Reader)] = &[
+    (&[Area::System, Area::Hardware, Area::Network, Area::Gpu, Area::Storage, Area::Pcie], settings::collect),
+    (&[Area::Pcie, Area::Network], config_space::collect),
+    (&[Area::Network], tuning::collect),
+    (&[Area::Gpu, Area::Pcie], gpus::collect),
+    (&[Area::Storage], gds::collect),
+    (&[Area::Hardware], hardware::collect),
+    (&[Area::Hardware, Area::Gpu, Area::Pcie, Area::Network], kernel_log::collect),
+];
+
+pub fn host(root: &Root, scope: &Scope) -> Host {
     let mut host = Host::default();
     system::collect(root, &mut host);
     pci::collect(root, &mut host);
     interfaces::collect(root, &mut host);
     rdma::collect(root, &mut host);
-    host
+    let mut audit = Audit { root, scope, host };
+    let wanted = READERS.iter().filter(|(areas, _)| areas.iter().any(|area| scope.areas.contains(area)));
+    wanted.for_each(|(_, read)| read(&mut audit));
+    if scope.attachments {
+        attachments::collect(&mut audit);
+    }
+    audit.host
 }

@@ -43,6 +43,7 @@ fn port(root: &Root, device: &str, number: u8) -> Port {
         software,
         bonded: device.contains("bond"),
         origin: Some(Origin::file(&folder)),
+        ..Port::default()
     };
     port.interface = (port.best_gid().and_then(|gid| gid.interface.clone()))
         .filter(|_| port.layer == Some(LinkLayer::Ethernet))

@@ -1,5 +1,7 @@
 //! Reading files under a root folder.
 
+use std::io::{Read, Seek};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fs, io};
@@ -26,7 +28,7 @@ impl Root {
     }
 
     /// None if a link in a saved copy leads out of it, to the live machine.
-    fn locate(&self, path: &str) -> Option<PathBuf> {
+    pub fn locate(&self, path: &str) -> Option<PathBuf> {
         match &self.folder {
             None => Some(PathBuf::from(path)),
             Some(folder) => {
@@ -37,6 +39,45 @@ impl Root {
 
     pub(crate) fn exists(&self, path: &str) -> bool {
         self.locate(path).is_some_and(|path| path.exists())
+    }
+
+    pub(crate) fn bytes(&self, path: &str, most: u64) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        fs::File::open(self.locate(path)?).ok()?.take(most).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
+    /// The last part of a log. /dev/kmsg never ends, so it is read until it would block.
+    pub(crate) fn tail(&self, path: &str) -> Option<String> {
+        const MOST_BYTES: u64 = 2 << 20;
+        let non_blocking = rustix::fs::OFlags::NONBLOCK.bits() as i32;
+        let mut file = fs::OpenOptions::new().read(true).custom_flags(non_blocking).open(self.locate(path)?).ok()?;
+        if let Some(start) = file.metadata().ok()?.len().checked_sub(MOST_BYTES) {
+            file.seek(io::SeekFrom::Start(start)).ok()?;
+        }
+        // /dev/kmsg gives one record a read, and needs room for all of it. A broken pipe says that some were overwritten.
+        let (mut bytes, mut record) = (Vec::new(), [0; 8192]);
+        for _ in 0..1_000_000 {
+            match file.read(&mut record) {
+                Ok(count @ 1..) => bytes.extend_from_slice(&record[..count]),
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+                _ => break,
+            }
+        }
+        Some(String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MOST_BYTES as usize)..]).into_owned())
+    }
+
+    /// This process's environment, or the one that was saved.
+    pub(crate) fn variables(&self) -> Vec<(String, String)> {
+        let text = self.text("/proc/self/environ").unwrap_or_default();
+        text.split('\0')
+            .filter_map(|entry| entry.split_once('='))
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect()
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<String> {
+        self.variables().into_iter().find(|(known, value)| known == name && !value.is_empty()).map(|(_, value)| value)
     }
 
     /// The file's text without surrounding space; None if it is unreadable or empty.

@@ -9,6 +9,7 @@ const LIMITS: &str = "/proc/self/limits";
 
 pub(crate) fn collect(root: &Root, host: &mut Host) {
     host.kernel = root.text("/proc/sys/kernel/osrelease");
+    host.hostname = root.text("/proc/sys/kernel/hostname");
     host.virtual_machine = is_virtual(root);
     host.memlock = memlock(root);
     if root.is_live() {
@@ -45,6 +46,6 @@ fn memlock(root: &Root) -> Option<Memlock> {
 }
 
 /// The rest of the first line that starts with `name`.
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+pub(crate) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(name)).map(|rest| rest.trim_start_matches([' ', '\t', ':']))
 }

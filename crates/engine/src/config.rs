@@ -63,12 +63,15 @@ impl Config {
 
     fn parse(text: &str) -> Result<Self, String> {
         let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
-        let Grading { good, fair } = config.grading;
-        if !(0.0 < fair && fair <= good && good <= 1.0) {
-            return Err(format!("[grading] needs 0 < fair <= good <= 1, but fair is {fair} and good is {good}"));
-        }
-        Ok(config)
+        check_grading(config.grading).map(|()| config)
     }
+}
+
+pub(crate) fn check_grading(Grading { good, fair }: Grading) -> Result<(), String> {
+    let is_valid = 0.0 < fair && fair <= good && good <= 1.0;
+    is_valid
+        .then_some(())
+        .ok_or_else(|| format!("[grading] needs 0 < fair <= good <= 1, but fair is {fair} and good is {good}"))
 }
 
 #[cfg(test)]

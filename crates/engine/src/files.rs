@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use railcheck_collect::Root;
-use railcheck_model::{CompareRequest, Compared, Evidence, ExplainRequest, Host, Note, Skipped, input_name};
+use railcheck_model::{
+    CompareRequest, Compared, Evidence, ExplainRequest, Hardware, Host, Note, Recognised, Scope, Skipped, input_name,
+};
 use railcheck_parse::Parser;
 
 use crate::{Engine, EngineError};
@@ -15,13 +17,17 @@ const MAX_FILES: usize = 10_000;
 const MAX_REPEATS: usize = 100;
 
 pub(crate) fn explain(request: &ExplainRequest) -> Result<Evidence, EngineError> {
-    let mut parser = Parser::default();
-    for named in &request.files {
-        files_of(&request.folder, named)?.iter().try_for_each(|file| read(&mut parser, &request.folder, file))?;
+    let files: Vec<Vec<PathBuf>> =
+        request.files.iter().map(|named| files_of(&request.folder, named)).collect::<Result<_, _>>()?;
+    let mut evidence = gather(&request.folder, &files.concat())?;
+    if request.hardware != Hardware::default() {
+        evidence.stated = request.hardware.clone();
     }
-    let mut evidence = Evidence { stated: request.hardware.clone(), ..parser.finish() };
     if request.here {
-        let host = Host { node: Some(railcheck_fleet::local_name()), ..railcheck_collect::host(&Root::live()) };
+        let host = Host {
+            node: Some(railcheck_fleet::local_name()),
+            ..railcheck_collect::host(&Root::live(), &Scope::default())
+        };
         if host.ports.iter().all(|port| port.wire_rate().is_none()) {
             evidence.notes.push(Note::new("assumption", "--here found no live RDMA adapter on this machine"));
         }
@@ -55,10 +61,7 @@ fn side(engine: &Engine, folder: &Path, named: &Path) -> Result<Compared, Engine
     if files.len() > MAX_REPEATS {
         return Err(EngineError::file(named, format!("it holds more than the limit of {MAX_REPEATS} runs")));
     }
-    let run = |file: &PathBuf| {
-        let mut parser = Parser::default();
-        read(&mut parser, folder, file).map(|()| parser.finish())
-    };
+    let run = |file: &PathBuf| gather(folder, std::slice::from_ref(file));
     Ok(Compared { runs: files.iter().map(run).collect::<Result<_, _>>()?, name })
 }
 
@@ -77,6 +80,28 @@ fn files_of(folder: &Path, named: &Path) -> Result<Vec<PathBuf>, EngineError> {
         1..=MAX_FILES => Ok(files),
         _ => Err(EngineError::file(named, format!("it holds more than the limit of {MAX_FILES} files"))),
     }
+}
+
+/// Texts may come with one bundle, whose nodes are then their hardware.
+fn gather(folder: &Path, files: &[PathBuf]) -> Result<Evidence, EngineError> {
+    let (mut parser, mut bundled) = (Parser::default(), None);
+    for file in files {
+        match crate::bundle::read(&folder.join(file)).map_err(|reason| EngineError::file(file, reason))? {
+            None => read(&mut parser, folder, file)?,
+            Some(_) if bundled.is_some() => {
+                return Err(EngineError::file(file, "it is a second bundle; `railcheck compare` takes two"));
+            }
+            Some(evidence) => bundled = Some((evidence, input_name(file))),
+        }
+    }
+    let mut texts = parser.finish();
+    let Some((mut bundle, file)) = bundled else { return Ok(texts) };
+    texts.read.push(Recognised { tool: "bundle".to_owned(), file, lines: [1, 1] });
+    bundle.hosts.extend(texts.hosts);
+    bundle.events.extend(texts.events);
+    bundle.skipped.extend(texts.skipped);
+    let Evidence { tables, pair_tables, nccl, statements, settings, read, .. } = texts;
+    Ok(Evidence { tables, pair_tables, nccl, statements, settings, read, ..bundle })
 }
 
 fn read(parser: &mut Parser, folder: &Path, file: &Path) -> Result<(), EngineError> {

@@ -1,8 +1,12 @@
 //! From a request to a stored report: the one path that every front end takes.
 
+mod bundle;
 mod cluster;
 mod config;
 mod files;
+mod repair;
+mod scrub;
+mod site;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -12,6 +16,8 @@ use railcheck_model::{Evidence, REPORT_SCHEMA, Report, Request, Rung};
 use railcheck_store::{History, StoreError};
 
 pub use config::{Config, Home};
+pub use repair::Repairs;
+pub use site::describe_site;
 
 /// railcheck could not do the job. A fault in the cluster is a finding, never one of these.
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +52,8 @@ pub struct Run {
     pub request: Request,
     pub evidence: Evidence,
     pub report: Report,
+    /// For a bundle: node, file name and text, with their secrets still in. They are never stored.
+    attachments: Vec<(String, String, String)>,
 }
 
 impl Engine {
@@ -62,11 +70,18 @@ impl Engine {
         cancelled: impl Future<Output = ()>,
     ) -> Result<Run, EngineError> {
         let (started, clock) = (Timestamp::now(), Instant::now());
-        let evidence = match &request {
+        let mut evidence = match &request {
             Request::Cluster(cluster) => cluster::gather(cluster, &self.config, progress, cancelled).await?,
             Request::Explain(explain) => files::explain(explain)?,
             Request::Compare(compare) => files::compare(self, compare)?,
         };
+        let mut attachments = Vec::new();
+        for host in &mut evidence.hosts {
+            let node = host.node.clone().unwrap_or("saved".to_owned());
+            attachments.extend(
+                std::mem::take(&mut host.attachments).into_iter().map(|(name, text)| (node.clone(), name, text)),
+            );
+        }
         let report = Report {
             schema: REPORT_SCHEMA,
             id: new_id(),
@@ -77,7 +92,7 @@ impl Engine {
             interrupted: evidence.interrupted.is_some(),
             judgement: railcheck_rules::judge(&evidence, self.config.grading),
         };
-        Ok(Run { request, evidence, report })
+        Ok(Run { request, evidence, report, attachments })
     }
 
     pub fn save(&self, run: &Run) -> Result<(), EngineError> {

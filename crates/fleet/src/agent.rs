@@ -53,10 +53,15 @@ pub fn serve() -> io::Result<std::convert::Infallible> {
         };
         match body {
             Order::Ping => pipe.reply(job, Reply::Pong),
-            Order::Inventory => spawn(&pipe, job, |_| Reply::Host(Box::new(railcheck_collect::host(&Root::live())))),
-            Order::Traffic(window) => {
-                spawn(&pipe, job, move |_| Reply::Traffic(railcheck_collect::traffic(&Root::live(), window)))
+            Order::Inventory(scope) => {
+                spawn(&pipe, job, move |_| Reply::Host(Box::new(railcheck_collect::host(&Root::live(), &scope))))
             }
+            Order::Traffic(window) => spawn(&pipe, job, move |_| {
+                Reply::Traffic(
+                    railcheck_collect::traffic(&Root::live(), window),
+                    railcheck_collect::busy_gpus(&Root::live()),
+                )
+            }),
             Order::Open(test) => {
                 let ((sender, orders), stop) = (mpsc::channel(), Arc::<Stop>::default());
                 tests.insert(job, (sender, stop.clone()));

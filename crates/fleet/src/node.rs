@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use railcheck_model::{Host, Loss, LossCause, Traffic};
+use railcheck_model::{Host, Loss, LossCause, Scope, Traffic};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
@@ -20,7 +20,7 @@ use crate::protocol::{Envelope, ORPHAN_EXIT_STATUS, Order, PING_INTERVAL, Reply}
 
 /// Pings are counted rather than seconds, so that a coordinator that was itself paused blames nobody.
 const MAX_UNANSWERED_PINGS: u32 = 15;
-const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 const KEPT_ERROR_BYTES: usize = 4096;
 /// More than any job replies.
@@ -99,16 +99,17 @@ impl Node {
         self.state.lock().loss.clone()
     }
 
-    pub async fn inventory(&self) -> Result<Host, Loss> {
-        match self.query(Order::Inventory).await {
+    pub async fn inventory(&self, scope: &Scope) -> Result<Host, Loss> {
+        match self.query(Order::Inventory(scope.clone())).await {
             Some(Reply::Host(host)) => Ok(*host),
             _ => Err(self.give_up("its configuration")),
         }
     }
 
-    pub async fn traffic(&self, window: Duration) -> Result<Vec<Traffic>, Loss> {
+    /// With the GPUs that are in use.
+    pub async fn traffic(&self, window: Duration) -> Result<(Vec<Traffic>, Vec<String>), Loss> {
         match self.query(Order::Traffic(window)).await {
-            Some(Reply::Traffic(traffic)) => Ok(traffic),
+            Some(Reply::Traffic(traffic, gpus)) => Ok((traffic, gpus)),
             _ => Err(self.give_up("its counters")),
         }
     }

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use railcheck_bench::{Address, Test};
-use railcheck_model::{Failure, Host, Reading, Traffic};
+use railcheck_model::{Failure, Host, Reading, Scope, Traffic};
 use serde::{Deserialize, Serialize};
 
 /// An agent is always a copy of its coordinator, so this only catches a wrong file in the cache.
@@ -27,7 +27,7 @@ pub(crate) struct Envelope<T> {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
     Ping,
-    Inventory,
+    Inventory(Scope),
     Traffic(Duration),
     Open(Box<Test>),
     Connect(Address),
@@ -40,7 +40,8 @@ pub(crate) enum Order {
 pub(crate) enum Reply {
     Pong,
     Host(Box<Host>),
-    Traffic(Vec<Traffic>),
+    /// With the GPUs that are in use.
+    Traffic(Vec<Traffic>, Vec<String>),
     Opened(Address),
     Connected,
     Finished(Reading),

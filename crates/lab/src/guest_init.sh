@@ -17,7 +17,7 @@ export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 exec /bin/busybox switch_root /host /bin/sh -ec "
     ip link set lo up
     ip address add 10.77.0.$node/24 dev eth0
-    ip link set eth0 mtu 4200 up
+    ip link set eth0 mtu 4200 txqueuelen 20000 up
     rdma link add rxe0 type rxe netdev eth0
     chmod a+rw /dev/infiniband/*
     mkdir /run/sshd

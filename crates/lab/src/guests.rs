@@ -25,11 +25,12 @@ impl Lab {
             // Without no_timer_check, a guest can panic on a busy machine.
             let options = format!("console=ttyS0 quiet panic=-1 mitigations=off no_timer_check node={n} lab={folder}");
             let qemu = format!(
-                "exec qemu-system-x86_64 -accel tcg -cpu max -m 1024 -nographic -no-reboot \
+                "exec qemu-system-x86_64 -M q35 -accel tcg -cpu max -m 1024 -nographic -no-reboot \
                  -kernel '{}/kernel' -initrd initrd -append '{options}' \
                  -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
                  -netdev tap,id=n,ifname=p{n},script=no,downscript=no \
-                 -device virtio-net-pci,netdev=n,mac=52:54:00:77:00:{n:02x},romfile=",
+                 -device pcie-root-port,id=slot,chassis=1,x-speed=8,x-width=4 \
+                 -device virtio-net-pci,bus=slot,netdev=n,mac=52:54:00:77:00:{n:02x},romfile=",
                 image.display()
             );
             lab.spawn(&format!("n{n}"), &qemu)?;

@@ -5,6 +5,7 @@
 
 mod guests;
 mod hosts;
+mod saved_node;
 mod skip;
 
 use std::fs::{self, File};
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
+pub use saved_node::write_gpu_node;
 pub use skip::{NOT_RUN_FILE, or_skip};
 
 pub struct Lab {

@@ -1,6 +1,6 @@
 //! Everything that a run learnt, before any judging.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,9 +15,16 @@ pub struct Evidence {
     pub stated: Hardware,
     /// The rungs that were asked for.
     pub rungs: Vec<Rung>,
+    /// The areas that were audited; none if there was no audit.
+    pub areas: BTreeSet<Area>,
+    pub site: Option<Site>,
+    /// For the expiry of silences.
+    pub today: Option<jiff::civil::Date>,
     pub hosts: Vec<Host>,
     pub lost: Vec<LostNode>,
     pub busy: Vec<BusyNode>,
+    /// GPUs that programs were computing on before any test began.
+    pub busy_gpus: Vec<Endpoint>,
     pub rails: Vec<Rail>,
     /// The devices and interfaces that the user asked to have tested.
     pub named_devices: Vec<String>,
@@ -41,7 +48,18 @@ pub struct Evidence {
     pub skipped: Vec<Skipped>,
 }
 
+use crate::{Area, Site};
+
 impl Evidence {
+    /// Takes in a host that was just read.
+    pub fn add_host(&mut self, node: Option<String>, mut host: Host) {
+        self.events.extend(host.events.drain(..).map(|event| Event { node: node.clone(), ..event }));
+        self.hosts.push(Host { node, ..host });
+    }
+
+    pub fn is_busy(&self, node: &str) -> bool {
+        self.busy.iter().any(|busy| busy.node == node) || self.busy_gpus.iter().any(|gpu| gpu.node == node)
+    }
     pub fn host(&self, node: &str) -> Option<&Host> {
         self.hosts.iter().find(|host| host.node.as_deref() == Some(node))
     }

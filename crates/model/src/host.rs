@@ -1,10 +1,11 @@
 //! What is known of one machine. A field that could not be read is absent, never zero.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BitRate, Bytes, Origin, PciDevice, Port, Skipped};
+use crate::{BitRate, Bytes, Event, Gds, Gpu, Origin, PciDevice, Port, Skipped, System, Tuning};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -13,6 +14,8 @@ pub struct Host {
     pub node: Option<String>,
     /// Equal for two names of one machine.
     pub identity: Option<String>,
+    /// What the machine calls itself.
+    pub hostname: Option<String>,
     /// Read from pasted output, which may show only a part of the machine.
     pub pasted: bool,
     pub kernel: Option<String>,
@@ -23,10 +26,66 @@ pub struct Host {
     pub memlock: Option<Memlock>,
     /// The local address that the launcher's connection came in on.
     pub login_address: Option<IpAddr>,
+    pub system: System,
+    pub gpus: Vec<Gpu>,
+    pub has_nvswitch: bool,
+    pub gds: Option<Gds>,
+    /// Versions and counts, by name.
+    pub settings: BTreeMap<String, String>,
+    /// On their way to `Evidence::events`.
+    pub events: Vec<Event>,
+    /// Files for a bundle, by name. They may hold secrets, and are never stored.
+    pub attachments: BTreeMap<String, String>,
     pub skipped: Vec<Skipped>,
 }
 
 impl Host {
+    /// Everything that like nodes should share, by name. A name has several values if a node's cards differ.
+    pub fn facts(&self) -> BTreeMap<String, BTreeSet<String>> {
+        let mut facts: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        let mut add = |name: &str, value: Option<&String>| {
+            value.map(|value| facts.entry(name.to_owned()).or_default().insert(value.clone()))
+        };
+        add("kernel", self.kernel.as_ref());
+        add("gpus", (!self.gpus.is_empty() && !self.pasted).then(|| self.gpus.len().to_string()).as_ref());
+        for (name, value) in &self.settings {
+            add(name, Some(value));
+        }
+        for governor in self.system.governors.keys() {
+            add("governor", Some(governor));
+        }
+        for (port, board) in
+            self.ports.iter().filter_map(|port| Some((port, port.board_id.as_ref().or(port.model.as_ref())?)))
+        {
+            add(&format!("firmware of {board}"), port.firmware.as_ref());
+        }
+        for (gpu, model) in self.gpus.iter().filter_map(|gpu| Some((gpu, gpu.model.as_ref()?))) {
+            add(&format!("vbios of {model}"), gpu.vbios.as_ref());
+        }
+        facts
+    }
+
+    pub fn platform(&self) -> &'static str {
+        match (self.system.container, self.virtual_machine) {
+            (true, true) => "a container in a virtual machine",
+            (true, false) => "a container",
+            (false, true) => "a virtual machine",
+            (false, false) => "bare metal",
+        }
+    }
+
+    /// The bridges from a device up to the root port.
+    pub fn pci_ancestors<'a>(&'a self, device: &'a PciDevice) -> impl Iterator<Item = &'a PciDevice> {
+        std::iter::successors(self.pci_parent(device), |bridge| self.pci_parent(bridge)).take(self.pci.len())
+    }
+
+    /// How many bridges up from the farther of two devices their paths meet; None if only in the CPU.
+    pub fn shared_switch_depth(&self, a: &PciDevice, b: &PciDevice) -> Option<usize> {
+        let meets = |(depth, bridge): (usize, &PciDevice)| {
+            Some(depth.max(self.pci_ancestors(b).position(|other| other.address == bridge.address)?) + 1)
+        };
+        self.pci_ancestors(a).enumerate().find_map(meets)
+    }
     pub fn port(&self, device: &str, number: u8) -> Option<&Port> {
         self.ports.iter().find(|port| port.device == device && port.number == number)
     }
@@ -71,6 +130,9 @@ pub struct Interface {
     pub speed: Option<BitRate>,
     pub pci_address: Option<String>,
     pub default_route: bool,
+    /// Read only for interfaces that carry RoCE.
+    pub tuning: Option<Tuning>,
+    pub counters: BTreeMap<String, u64>,
 }
 
 impl Interface {

@@ -2,6 +2,7 @@
 //!
 //! Requests, evidence and reports are stored as JSON, so a field may be added (with a default) but never renamed.
 
+mod audit;
 mod claim;
 mod evidence;
 mod host;
@@ -13,10 +14,12 @@ mod pcie;
 mod port;
 mod report;
 mod request;
+mod site;
 pub mod stats;
 mod table;
 mod units;
 
+pub use audit::*;
 pub use claim::*;
 pub use evidence::*;
 pub use host::*;
@@ -27,6 +30,7 @@ pub use pcie::*;
 pub use port::*;
 pub use report::*;
 pub use request::*;
+pub use site::*;
 pub use table::*;
 pub use units::*;
 

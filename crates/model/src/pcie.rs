@@ -81,6 +81,17 @@ pub struct PciDevice {
     pub capable: Option<PcieLink>,
     /// MaxPayload, in bytes.
     pub max_payload: Option<u16>,
+    pub largest_payload: Option<u16>,
+    /// MaxReadReq, in bytes.
+    pub read_request: Option<u16>,
+    pub relaxed_ordering: Option<bool>,
+    pub numa_node: Option<u32>,
+    pub local_cpus: Option<String>,
+    /// The IOMMU's mode for it: "identity" passes through, and "DMA" translates.
+    pub iommu: Option<String>,
+    pub bar1: Option<crate::Bytes>,
+    /// Its interrupts that only cores of other NUMA nodes serve.
+    pub far_interrupts: Vec<u32>,
     pub virtual_function: bool,
     /// A switch's port that leads away from the root.
     pub downstream_port: bool,

@@ -1,5 +1,6 @@
 //! RDMA ports and their addresses.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv6Addr};
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,15 @@ pub struct Port {
     pub software: bool,
     /// It stands for several physical ports, and the reported rate may be that of only one.
     pub bonded: bool,
+    /// Error counters, by their names in sysfs.
+    pub counters: BTreeMap<String, u64>,
+    pub firmware_settings: BTreeMap<String, String>,
+    /// After forward error correction.
+    pub bit_error_rate: Option<f64>,
+    /// A reading of the optical module that is outside its own limits.
+    pub module_alarm: Option<String>,
+    /// What the firmware says is wrong with the link.
+    pub advice: Option<String>,
     pub origin: Option<Origin>,
 }
 

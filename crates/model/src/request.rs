@@ -9,7 +9,7 @@ use crate::{Bytes, LinkRate, Operation, PcieLink, Protocol, Rung, Seconds};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Request {
-    Cluster(ClusterRequest),
+    Cluster(Box<ClusterRequest>),
     Explain(ExplainRequest),
     Compare(CompareRequest),
 }
@@ -68,7 +68,9 @@ impl Request {
             Self::Compare(compare) => {
                 format!("{} and {}", input_name(&compare.reference), input_name(&compare.subject))
             }
-            Self::Cluster(ClusterRequest { root: Some(root), .. }) => root.display().to_string(),
+            Self::Cluster(cluster) if cluster.root.is_some() => {
+                cluster.root.iter().map(|root| input_name(root)).collect()
+            }
             Self::Cluster(cluster) if cluster.nodes.is_empty() => "this machine".to_owned(),
             Self::Cluster(cluster) => crate::hostlist::fold(&cluster.nodes),
         }
@@ -89,6 +91,9 @@ pub struct ClusterRequest {
     pub nodes: Vec<String>,
     /// Read /sys and /proc under this folder instead of the live ones.
     pub root: Option<PathBuf>,
+    pub scope: crate::Scope,
+    /// The site's file of expectations.
+    pub expect: Option<PathBuf>,
     pub agent_dir: Option<String>,
     pub connect_timeout: Option<Seconds>,
     pub hardware: Hardware,

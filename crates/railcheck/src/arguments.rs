@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
-use railcheck_model::{Bytes, Hardware, LinkRate, Operation, PcieLink, Protocol, Seconds, TestOptions, ValueError};
+use railcheck_model::{
+    Area, Bytes, Hardware, LinkRate, Operation, PcieLink, Protocol, Seconds, TestOptions, ValueError,
+};
 
 /// Is the interconnect as fast as the hardware allows, and if not, what is at fault?
 #[derive(Parser)]
@@ -43,6 +45,10 @@ pub(crate) enum Command {
     },
     /// Check the configuration of nodes, without sending test traffic
     Check(CheckFlags),
+    /// Print the remedies for this machine as a script, or make the safe ones
+    Fix(FixFlags),
+    /// Write one archive for a vendor's ticket
+    Bundle(BundleFlags),
     /// Run one rung of the ladder
     #[command(subcommand)]
     Test(TestCommand),
@@ -95,6 +101,10 @@ pub(crate) struct RunName {
 pub(crate) enum Format {
     Text,
     Json,
+    /// Nothing if healthy, else one line; exit status 1 only for bad
+    Slurm,
+    /// For the node exporter's textfile collector
+    Prometheus,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -188,10 +198,60 @@ pub(crate) struct ExplainFlags {
 }
 
 #[derive(Args)]
-pub(crate) struct CheckFlags {
+pub(crate) struct AuditFlags {
+    /// Only these areas
+    #[arg(long, value_name = "AREAS", value_delimiter = ',', value_parser = one_of::<Area>(Area::NAMES))]
+    pub area: Vec<Area>,
     /// Read a saved copy of /sys and /proc under this folder
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["nodes", "hostfile"])]
+    #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
+    /// What the site intends: counts, rates, versions, uncabled ports, silences
+    #[arg(long, value_name = "FILE")]
+    pub expect: Option<PathBuf>,
+    /// Pass over older events, such as 2h [default: since boot, or 24h for Slurm]
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<Seconds>,
+}
+
+#[derive(Args)]
+pub(crate) struct FixFlags {
+    /// Make the safe changes, after asking, and check again
+    #[arg(long)]
+    pub apply: bool,
+    /// Do not ask
+    #[arg(long, requires = "apply")]
+    pub yes: bool,
+    /// Restore what --apply changed
+    #[arg(long, conflicts_with = "apply")]
+    pub undo: bool,
+    #[command(flatten)]
+    pub audit: AuditFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct BundleFlags {
+    /// The archive to write [default: railcheck-ID.tar.gz]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Replace host names and addresses too; secrets always go
+    #[arg(long)]
+    pub redact: bool,
+    #[command(flatten)]
+    pub audit: AuditFlags,
+    #[command(flatten)]
+    pub nodes: NodeFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct CheckFlags {
+    #[command(flatten)]
+    pub audit: AuditFlags,
+    /// Write a first file for --expect, from what the nodes have
+    #[arg(long, value_name = "FILE")]
+    pub write_expect: Option<PathBuf>,
+    /// End within this time, whatever hangs [default: none, or 10s for Slurm]
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<Seconds>,
     #[command(flatten)]
     pub nodes: NodeFlags,
     #[command(flatten)]
@@ -200,6 +260,9 @@ pub(crate) struct CheckFlags {
 
 #[derive(Args)]
 pub(crate) struct TestFlags {
+    /// What the site intends: counts, rates, versions, uncabled ports, silences
+    #[arg(long, value_name = "FILE")]
+    pub expect: Option<PathBuf>,
     #[command(flatten)]
     pub nodes: NodeFlags,
     #[command(flatten)]

@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::arguments::{
-    Arguments, CheckFlags, Command, ExplainFlags, OutputFlags, RunName, RunsCommand, TestCommand, TestFlags,
+    Arguments, Command, ExplainFlags, Format, OutputFlags, RunName, RunsCommand, TestCommand, TestFlags,
 };
+use crate::audit;
 use crate::output::complain;
 use crate::progress::Display;
 
@@ -25,7 +26,9 @@ pub(crate) fn run(Arguments { command, output }: Arguments) -> Result<u8> {
         Command::Compare { reference, subject } => {
             Request::Compare(CompareRequest { reference, subject, folder: working_folder() })
         }
-        Command::Check(flags) => check_request(flags)?,
+        Command::Check(flags) => return audit::check(flags, &output),
+        Command::Fix(flags) => return audit::fix(flags, &output),
+        Command::Bundle(flags) => return audit::bundle(flags, &output),
         Command::Diagnose(flags) => test_request(None, flags)?,
         Command::Test(TestCommand::Reach(flags)) => test_request(Some(Rung::Reach), flags)?,
         Command::Test(TestCommand::Latency(flags)) => test_request(Some(Rung::Latency), flags)?,
@@ -49,27 +52,24 @@ fn explain_request(ExplainFlags { mut files, hardware, here }: ExplainFlags) -> 
     Ok(Request::Explain(ExplainRequest { files, folder: working_folder(), hardware: hardware.into(), here }))
 }
 
-fn check_request(CheckFlags { root, nodes, hardware }: CheckFlags) -> Result<Request> {
-    // A stored request may be run again from another folder.
-    let root = root.map(std::path::absolute).transpose().context("--root")?;
-    let only = Some(Rung::Configuration);
-    Ok(Request::Cluster(ClusterRequest { only, root, hardware: hardware.into(), ..nodes.into_request()? }))
-}
-
-fn test_request(only: Option<Rung>, TestFlags { nodes, hardware, traffic }: TestFlags) -> Result<Request> {
-    Ok(Request::Cluster(ClusterRequest {
-        only,
-        hardware: hardware.into(),
-        test: traffic.into(),
-        ..nodes.into_request()?
-    }))
+fn test_request(only: Option<Rung>, TestFlags { expect, nodes, hardware, traffic }: TestFlags) -> Result<Request> {
+    let (hardware, test, expect) = (hardware.into(), traffic.into(), audit::absolute(expect)?);
+    Ok(Request::Cluster(Box::new(ClusterRequest { only, hardware, test, expect, ..nodes.into_request()? })))
 }
 
 fn judge(engine: &Engine, request: Request, output: &OutputFlags) -> Result<u8> {
+    conclude(engine, &execute(engine, request, output)?, output)
+}
+
+pub(crate) fn execute(engine: &Engine, request: Request, output: &OutputFlags) -> Result<Run> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let run = runtime.block_on(run_until_signal(engine, request, output.quiet))?;
+    runtime.block_on(run_until_signal(engine, request, output.quiet || output.format == Format::Slurm))
+}
+
+/// Stores the run and prints its report. Returns the exit status.
+pub(crate) fn conclude(engine: &Engine, run: &Run, output: &OutputFlags) -> Result<u8> {
     // Saved first, since printing can block on a pager.
-    let saved = if output.no_store { Ok(()) } else { engine.save(&run) };
+    let saved = if output.no_store || output.format == Format::Slurm { Ok(()) } else { engine.save(run) };
     let status = output.print_report(&run.report);
     if let Err(error) = saved {
         complain("warning", &format!("this run was not stored: {error}"));

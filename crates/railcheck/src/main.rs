@@ -1,24 +1,37 @@
 //! Arguments in, a report and an exit status out.
 
 mod arguments;
+mod audit;
 mod commands;
 mod nodes;
 mod output;
 mod progress;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// railcheck could not do the job. clap uses the same status for a wrong command line.
+/// railcheck could not do the job.
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    match commands::run(arguments::Arguments::parse()) {
-        Ok(status) => ExitCode::from(status),
-        Err(error) => {
-            output::complain("error", &format!("{error:#}"));
-            ExitCode::from(FAILED)
+    // Slurm drains a node on any other status than 0, so there not even a typo or a bug may give one.
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let for_slurm =
+        words.windows(2).any(|pair| pair[1] == "--format=slurm" || (pair[0] == "--format" && pair[1] == "slurm"));
+    ExitCode::from(std::panic::catch_unwind(run).ok().flatten().unwrap_or(if for_slurm { 0 } else { FAILED }))
+}
+
+/// None if the job could not be done; the reason has been printed.
+fn run() -> Option<u8> {
+    match arguments::Arguments::try_parse() {
+        Ok(arguments) => {
+            commands::run(arguments).map_err(|error| output::complain("error", &format!("{error:#}"))).ok()
+        }
+        Err(usage) => {
+            let _ = usage.print();
+            (!usage.use_stderr()).then_some(0)
         }
     }
 }

@@ -18,7 +18,7 @@ impl OutputFlags {
         let width = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0).min(MAX_WIDTH));
         let written = match self.format {
             Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?),
-            Format::Text => anstream::stdout().write_all(text(Layout { width, verbose: self.verbose }).as_bytes()),
+            _ => anstream::stdout().write_all(text(Layout { width, verbose: self.verbose }).as_bytes()),
         };
         match written {
             // A reader such as `head` has all that it wants.
@@ -29,11 +29,16 @@ impl OutputFlags {
 
     /// Returns the exit status.
     pub(crate) fn print_report(&self, report: &Report) -> Result<u8> {
-        self.print(report, |layout| railcheck_render::report(report, layout))?;
+        self.print(report, |layout| match self.format {
+            Format::Slurm => railcheck_render::slurm_line(report),
+            Format::Prometheus => railcheck_render::prometheus(report),
+            _ => railcheck_render::report(report, layout),
+        })?;
         let any_fair = report.judgement.findings.iter().any(|finding| finding.verdict == Verdict::Fair);
         Ok(match (report.judgement.verdict, self.fail_on) {
             (_, FailOn::Never) => 0,
             (Verdict::Bad, _) => 1,
+            _ if self.format == Format::Slurm => 0,
             (_, FailOn::Fair) if any_fair => 1,
             (Verdict::Unknown, _) => 3,
             _ => 0,

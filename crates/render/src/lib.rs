@@ -3,12 +3,16 @@
 mod chart;
 mod comparison;
 mod fold;
+mod monitoring;
 mod page;
 mod report;
 mod rules;
 mod runs;
+mod script;
 
+pub use monitoring::{prometheus, slurm_line};
 pub use page::{Layout, printable};
 pub use report::report;
 pub use rules::{rule, rule_list, rule_manual};
 pub use runs::run_list;
+pub use script::fix_script;

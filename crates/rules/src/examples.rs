@@ -170,3 +170,30 @@ pub(crate) fn compared(reference: &str, subject: &str) -> Evidence {
     let side = |text| Compared { name: "run".into(), runs: vec![pasted(text)] };
     Evidence { compared: Some(Box::new([side(reference), side(subject)])), ..Evidence::default() }
 }
+
+/// One node that is faulty after `fault`, and harmless after `harmless`.
+pub(crate) fn node_examples(
+    outline: &'static str,
+    fault: impl FnOnce(&mut Host),
+    harmless: impl FnOnce(&mut Host),
+) -> Examples {
+    Examples {
+        fires: vec![(outline, cluster(1).host(0, fault).done())],
+        quiet: vec![cluster(1).host(0, harmless).done()],
+    }
+}
+
+/// Gives the host a GPU named g0.
+pub(crate) fn gpu(host: &mut Host) -> &mut Gpu {
+    host.gpus.push_mut(Gpu { id: format!("g{}", host.gpus.len()), model: Some("NVIDIA H100".into()), ..Gpu::default() })
+}
+
+/// Puts the host's port on RoCE over eth0.
+pub(crate) fn tuning(host: &mut Host) -> &mut Tuning {
+    (host.ports[0].layer, host.ports[0].interface) = (Some(LinkLayer::Ethernet), Some("eth0".into()));
+    host.interfaces.push_mut(Interface { name: "eth0".into(), ..Interface::default() }).tuning.insert(Tuning::default())
+}
+
+pub(crate) fn alarm(source: AlarmSource, critical: bool) -> impl Fn(&mut Host) {
+    move |host| host.system.alarms.push(Alarm { source, device: "d".into(), text: "planted".into(), critical })
+}

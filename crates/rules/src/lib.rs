@@ -4,30 +4,43 @@ mod analysis;
 mod catalogue;
 #[cfg(test)]
 mod examples;
+mod fixes;
 mod remarks;
+mod reproduce;
 mod rule;
 mod rungs;
 mod series;
+mod silences;
 mod verdict;
 
-use railcheck_model::{Evidence, Grading, Judgement};
+use railcheck_model::{Evidence, Finding, Grading, Judgement};
 
 pub use analysis::{bandwidth::RailBandwidth, blame, reach::RailReach};
 pub use catalogue::{RULES, find};
+pub use fixes::{Edit, Fix, fixes};
+pub use reproduce::reproduction;
 pub use rule::{Remedy, Rule};
 
 use analysis::Context;
 use rule::Output;
 
 pub fn judge(evidence: &Evidence, grading: Grading) -> Judgement {
+    let grading = evidence.site.as_ref().and_then(|site| site.grading).unwrap_or(grading);
     let context = Context::new(evidence, grading);
     let mut output = Output::default();
     remarks::add(&context, &mut output);
-    for rule in RULES {
+    let is_wanted = |rule: &&&Rule| {
+        rule.areas.is_empty()
+            || evidence.areas.is_empty()
+            || rule.areas.iter().any(|area| evidence.areas.contains(area))
+    };
+    for rule in RULES.iter().filter(is_wanted) {
         output.run(rule, &context);
     }
-    let Output { mut findings, notes, skipped, logged, .. } = output;
+    let Output { mut findings, mut notes, skipped, logged, .. } = output;
     verdict::put_first_errors_first(&mut findings, &logged, evidence);
+    silences::apply(evidence, &mut findings, &mut notes);
+    findings.extend(new_in_subject(evidence, grading));
     verdict::order(&mut findings);
     if evidence.rungs.is_empty() {
         findings.iter_mut().for_each(|finding| finding.rung = None);
@@ -50,4 +63,15 @@ pub fn judge(evidence: &Evidence, grading: Grading) -> Judgement {
         rounds: evidence.measurements.iter().map(|test| (test.rung, test.round)).max().map_or(0, |(_, round)| round),
         skipped: evidence.skipped.iter().cloned().chain(unread).chain(skipped).collect(),
     }
+}
+
+/// For `compare` of two audits: the findings of the second that the first does not have for any node.
+fn new_in_subject(evidence: &Evidence, grading: Grading) -> Vec<Finding> {
+    let Some([reference, subject]) = evidence.compared.as_deref() else { return Vec::new() };
+    let audited =
+        |runs: &[Evidence]| runs.last().filter(|run| !run.areas.is_empty()).map(|run| judge(run, grading).findings);
+    let (Some(before), Some(mut after)) = (audited(&reference.runs), audited(&subject.runs)) else { return Vec::new() };
+    let kind = |finding: &Finding| (finding.rule.clone(), finding.subject.device.clone(), finding.verdict);
+    after.retain(|finding| !before.iter().any(|known| kind(known) == kind(finding)));
+    after
 }

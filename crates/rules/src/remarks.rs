@@ -54,6 +54,17 @@ fn what_was_seen(context: &Context, out: &mut Output) {
     if evidence.hosts.iter().any(|host| host.memlock.as_ref().is_some_and(|lock| lock.limit.is_none())) {
         out.pass("locked memory is unlimited".to_owned());
     }
+    match evidence.hosts.iter().flat_map(|host| &host.gpus).count() {
+        0 => {}
+        count => out.pass(format!("the state of {} was read", counted(count, "GPU"))),
+    }
+    for gds in evidence.hosts.iter().filter_map(|host| host.gds.as_ref()) {
+        let direct: Vec<&str> =
+            gds.drivers.iter().filter(|(_, direct)| **direct).map(|(name, _)| name.as_str()).collect();
+        if !direct.is_empty() {
+            out.pass(format!("GPUDirect Storage supports {}", direct.join(", ")));
+        }
+    }
     let direct: Vec<&str> = evidence
         .nccl
         .iter()

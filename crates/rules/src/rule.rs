@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use railcheck_model::{Certainty, Event, Finding, Host, Note, Origin, Port, Rung, Skipped, Subject, Verdict};
+use railcheck_model::{Area, Certainty, Event, Finding, Host, Note, Origin, Port, Rung, Skipped, Subject, Verdict};
 
 use crate::analysis::Context;
 
@@ -17,6 +17,8 @@ pub struct Rule {
     /// Where its figures and thresholds come from.
     pub source: &'static str,
     pub(crate) rung: Rung,
+    /// `--area` leaves it out unless one of these is named. With none, it always runs.
+    pub areas: &'static [Area],
     pub(crate) check: fn(&Context, &mut Output),
     #[cfg(test)]
     pub(crate) examples: fn() -> crate::examples::Examples,
@@ -99,15 +101,17 @@ fn fill(template: &str, values: &[(&str, String)]) -> String {
     let mut text = parts.next().unwrap_or_default().to_owned();
     for (name, rest) in parts.filter_map(|part| part.split_once('}')) {
         text += &match values.iter().find(|(known, _)| *known == name).filter(|(_, value)| !value.is_empty()) {
-            Some((_, value)) if value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/@,=+%".contains(c)) => {
-                value.clone()
-            }
-            Some((_, value)) => format!("'{}'", value.replace('\'', r"'\''")),
+            Some((_, value)) => shell_word(value),
             None => name.to_uppercase(),
         };
         text += rest;
     }
     text
+}
+
+pub(crate) fn shell_word(value: &str) -> String {
+    let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/@,=+%".contains(c));
+    if is_plain && !value.is_empty() { value.to_owned() } else { format!("'{}'", value.replace('\'', r"'\''")) }
 }
 
 #[derive(Default)]
@@ -163,6 +167,7 @@ impl Output {
         let times = if event.count > 1 { format!(" ({} such lines)", event.count) } else { String::new() };
         let draft = self.report(verdict, subject, remedy);
         draft.logged = true;
+        draft.finding.rung = Some(Rung::Configuration);
         draft.observed(format!("{}{times}", event.text)).origin(&Some(event.origin.clone()))
     }
 
@@ -191,12 +196,13 @@ pub(crate) fn host_subject(host: &Host) -> Subject {
     Subject { node: host.node.clone(), ..Subject::default() }
 }
 
+/// Pasted lines may name no device.
+pub(crate) fn device_subject(host: &Host, device: &str) -> Subject {
+    Subject { device: Some(device.to_owned()).filter(|name| !name.is_empty()), ..host_subject(host) }
+}
+
 pub(crate) fn port_subject(host: &Host, port: &Port) -> Subject {
-    Subject {
-        device: Some(port.device.clone()).filter(|name| !name.is_empty()),
-        port: Some(port.number),
-        ..host_subject(host)
-    }
+    Subject { port: Some(port.number), ..device_subject(host, &port.device) }
 }
 
 #[cfg(test)]

@@ -26,7 +26,17 @@ fn describe(context: &Context, rung: Rung) -> Option<String> {
         } else {
             format!("{active} of {} active", counted(all, "RDMA port"))
         };
-        return (!evidence.hosts.is_empty()).then(|| format!("{}, {ports}", counted(evidence.hosts.len(), "node")));
+        let gpus = Some(evidence.hosts.iter().map(|host| host.gpus.len()).sum()).filter(|count| *count > 0);
+        let gpus = gpus.map(|count| format!(", {}", counted(count, "GPU"))).unwrap_or_default();
+        let platforms: BTreeSet<&str> =
+            evidence.hosts.iter().filter(|host| host.kernel.is_some()).map(|host| host.platform()).collect();
+        let platform = platforms
+            .first()
+            .filter(|_| platforms.len() == 1)
+            .map(|platform| format!(" ({platform})"))
+            .unwrap_or_default();
+        return (!evidence.hosts.is_empty())
+            .then(|| format!("{}{platform}, {ports}{gpus}", counted(evidence.hosts.len(), "node")));
     }
     let describe_protocol = |protocol: Protocol| {
         let tests: Vec<&Measurement> = evidence.measured(rung).filter(|test| test.protocol == protocol).collect();

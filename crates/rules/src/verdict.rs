@@ -77,7 +77,7 @@ fn all_clear(context: &Context) -> String {
         Some(Rung::Latency) if crossed => format!("Latency between {nodes} is normal."),
         Some(Rung::Bandwidth) if crossed => format!("The network between {nodes} is as fast as its hardware allows."),
         Some(Rung::Configuration) => format!("No fault in the configuration of {nodes}."),
-        None if evidence.compared.is_some() => "Nothing got slower.".to_owned(),
+        None if evidence.compared.is_some() => "Nothing got worse.".to_owned(),
         None if context.tables.iter().any(|graded| graded.passed) => {
             "The results are as good as the hardware allows.".to_owned()
         }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use railcheck_lab::output_of;
 
 const PACKAGES: &str = "busybox-static cpio cppcheck ibverbs-providers iperf3 iproute2 kmod libibverbs-dev nftables openssh-client \
-    openssh-server perftest procps qemu-system-x86 rdma-core shellcheck tcsh time util-linux xz-utils";
+    openssh-server ethtool pciutils perftest procps qemu-system-x86 rdma-core shellcheck tcsh time util-linux xz-utils";
 
 pub(crate) fn install() -> Result<()> {
     let is_installed = |package: &&str| {

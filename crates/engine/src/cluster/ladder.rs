@@ -25,8 +25,7 @@ pub(super) struct Ladder<'a, 'b> {
 impl<'a, 'b> Ladder<'a, 'b> {
     pub(super) fn new(session: &'a mut Session<'b>) -> Self {
         let (evidence, options) = (&session.evidence, &session.request.test);
-        let idle =
-            |name: &String| session.nodes.contains_key(name) && !evidence.busy.iter().any(|busy| busy.node == *name);
+        let idle = |name: &String| session.nodes.contains_key(name) && !evidence.is_busy(name);
         let hosts: Vec<&Host> = evidence.hosts.iter().filter(|host| host.node.as_ref().is_some_and(idle)).collect();
         let loopback = evidence.hosts.len() == 1 && evidence.lost.is_empty();
         let wanted = |protocol: Protocol| options.protocol.is_none_or(|chosen| chosen == protocol);

@@ -5,7 +5,7 @@ mod nodes;
 mod plan;
 
 use railcheck_collect::Root;
-use railcheck_model::{ClusterRequest, Evidence, Rung};
+use railcheck_model::{Area, ClusterRequest, Evidence, Rung, Scope};
 
 use crate::{Config, EngineError, Progress};
 use ladder::Ladder;
@@ -37,9 +37,14 @@ pub(crate) async fn gather(
     let (stated, rungs, gid_index) = (request.hardware.clone(), request.rungs(), request.test.gid_index);
     let named_devices = [request.test.devices.clone(), request.test.interfaces.clone()].concat();
     let mut evidence = Evidence { stated, rungs, gid_index, named_devices, ..Evidence::default() };
+    evidence.areas = scope(request).areas;
+    evidence.site = request.expect.as_deref().map(crate::site::load).transpose()?;
+    evidence.today =
+        evidence.site.as_ref().map(|_| jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date());
     if let Some(folder) = &request.root {
         let root = Root::saved(folder).map_err(|error| EngineError::file(folder, error))?;
-        evidence.hosts.push(railcheck_collect::host(&root));
+        let host = railcheck_collect::host(&root, &scope(request));
+        evidence.add_host(host.hostname.clone(), host);
         return Ok(evidence);
     }
     let launcher = nodes::launcher(request, config)?;
@@ -58,4 +63,13 @@ pub(crate) async fn gather(
     };
     session.evidence.interrupted = (!finished).then_some(session.rung);
     Ok(session.finish().await)
+}
+
+/// The configuration rung audits every area unless some are named. A test alone audits none.
+fn scope(request: &ClusterRequest) -> Scope {
+    let mut scope = request.scope.clone();
+    if scope.areas.is_empty() && request.rungs().contains(&Rung::Configuration) {
+        scope.areas = Area::NAMES.iter().filter_map(|name| name.parse().ok()).collect();
+    }
+    scope
 }

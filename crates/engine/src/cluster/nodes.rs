@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use railcheck_fleet::{AgentImage, Launcher, Node, Ssh};
 use railcheck_model::{
-    BitRate, BusyNode, ClusterRequest, Evidence, Host, LinkRate, Loss, LostNode, Note, Rung, Seconds, Traffic,
+    BitRate, BusyNode, ClusterRequest, Endpoint, Evidence, Host, LinkRate, Loss, LostNode, Note, Rung, Seconds, Traffic,
 };
 
 use super::Session;
@@ -42,10 +42,11 @@ impl Session<'_> {
         } else {
             self.request.nodes.clone()
         };
+        let scope = super::scope(self.request);
         let start = async |name: String| {
             let started = async {
                 let node = Node::start(launcher, &name).await?;
-                Ok::<(Host, Node), Loss>((node.inventory().await?, node))
+                Ok::<(Host, Node), Loss>((node.inventory(&scope).await?, node))
             };
             (started.await, name)
         };
@@ -54,7 +55,7 @@ impl Session<'_> {
         while let Some((started, name)) = starts.next().await {
             match started {
                 Ok((host, node)) => {
-                    self.evidence.hosts.push(Host { node: Some(name.clone()), ..host });
+                    self.evidence.add_host(Some(name.clone()), host);
                     self.nodes.insert(name, node);
                 }
                 Err(loss) => {
@@ -67,6 +68,7 @@ impl Session<'_> {
         let places: HashMap<&str, usize> = names.iter().map(String::as_str).zip(0..).collect();
         self.evidence.hosts.sort_by_key(|host| host.node.as_deref().map(|node| places[node]));
         self.evidence.lost.sort_by_key(|lost| places[lost.node.as_str()]);
+        self.evidence.events.sort_by_key(|event| event.node.as_deref().map(|node| places[node]));
         self.drop_aliases().await;
     }
 
@@ -83,6 +85,7 @@ impl Session<'_> {
                 aliases.push(name);
             }
         }
+        self.evidence.events.retain(|event| !event.node.as_ref().is_some_and(|name| aliases.contains(name)));
         self.evidence.hosts.retain(|host| !host.node.as_ref().is_some_and(|name| aliases.contains(name)));
         join_all(aliases.iter().filter_map(|name| self.nodes.remove(name)).map(Node::stop)).await;
     }
@@ -94,9 +97,14 @@ impl Session<'_> {
         }
         let sample = async |(name, node): (&String, &Node)| (name.clone(), node.traffic(TRAFFIC_WINDOW).await);
         for (node, traffic) in join_all(self.nodes.iter().map(sample)).await {
+            let (traffic, gpus) = traffic.unwrap_or_default();
+            self.evidence.busy_gpus.extend(gpus.into_iter().map(|gpu| Endpoint {
+                node: node.clone(),
+                device: Some(gpu),
+                port: None,
+            }));
             let limit = |traffic: &Traffic| busy_limit(&self.evidence, &node, &traffic.device);
-            if let Some(traffic) = traffic.unwrap_or_default().into_iter().find(|traffic| traffic.rate > limit(traffic))
-            {
+            if let Some(traffic) = traffic.into_iter().find(|traffic| traffic.rate > limit(traffic)) {
                 self.evidence.busy.push(BusyNode { limit: limit(&traffic), traffic, node });
             }
         }

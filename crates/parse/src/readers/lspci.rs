@@ -110,6 +110,11 @@ impl Lspci {
         } else if let Some(found) = MAX_PAYLOAD.captures(line.text) {
             device.max_payload = integer(&found[1]).filter(|bytes| (128..=4096).contains(bytes));
         }
+        if let Some((_, size)) = line.text.split_once("MaxReadReq ") {
+            device.read_request = size.split(' ').next().and_then(integer);
+        } else if line.text.starts_with("RlxdOrd") {
+            device.relaxed_ordering = Some(line.text.starts_with("RlxdOrd+"));
+        }
         device.downstream_port |= line.text.contains("Downstream Port");
         let is_others = line.known && !line.triggered;
         !is_others && (line.wrapped || DETAIL.is_match(line.text))

@@ -1,14 +1,18 @@
 //! One reader for each tool: one file, named in the list below.
 
+mod cufile;
 mod errors;
+mod ethtool;
 mod gdsio;
 mod headerless;
 mod imb;
 mod iperf3;
 mod kernel;
 mod lspci;
+mod mellanox;
 mod nccl_log;
 mod nccl_tests;
+mod nvidia_smi;
 mod osu;
 mod pairs;
 mod perftest;
@@ -27,6 +31,13 @@ pub(crate) const FORMATS: &[&Format] = &[
     &kernel::FORMAT,
     &ulimit::FORMAT,
     &gdsio::FORMAT,
+    &cufile::LOG,
+    &cufile::GDSCHECK,
+    &cufile::JSON,
+    &nvidia_smi::FORMAT,
+    &ethtool::FORMAT,
+    &mellanox::MLXCONFIG,
+    &mellanox::MLXLINK,
     &perftest::FORMAT,
     &nccl_tests::FORMAT,
     &osu::FORMAT,

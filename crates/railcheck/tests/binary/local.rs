@@ -53,7 +53,7 @@ fn a_narrow_slot_is_found_in_a_saved_sysfs() {
     report.expect("bad", &["pcie-link-narrow"]);
     assert_eq!(report.0["findings"][0]["subject"]["device"], "mlx5_0");
     assert!(report.text(0, "why").contains("= 115 Gb/s, 58% of the 199 Gb/s"), "{}", report.text(0, "why"));
-    assert_eq!(report.0["skipped"][0]["what"], "memlock-limited");
+    assert!(report.0["skipped"].to_string().contains("memlock-limited"));
 }
 
 #[test]

@@ -13,16 +13,21 @@ pub(crate) mod twins;
 
 use std::collections::HashMap;
 
-use railcheck_model::{
-    Cause, Endpoint, Event, EventKind, Evidence, Failure, Grading, Measurement, Rail, Subject, hostlist,
-};
+use railcheck_model::*;
 
 use bandwidth::RailBandwidth;
 use reach::RailReach;
 use tables::{Fault, Graded};
 use twins::Comparing;
 
-use crate::rule::{Output, Remedy};
+use crate::rule::{Output, Remedy, device_subject, port_subject};
+
+pub(crate) struct Counters<'a> {
+    pub host: &'a Host,
+    pub subject: Subject,
+    pub values: &'a std::collections::BTreeMap<String, u64>,
+    pub origin: &'a Option<Origin>,
+}
 
 pub(crate) struct Context<'a> {
     pub evidence: &'a Evidence,
@@ -41,6 +46,64 @@ impl<'a> Context<'a> {
         let bandwidth = bandwidth.chain(pasted).filter(|rail| !rail.flows.is_empty()).collect();
         let tables = evidence.tables.iter().map(|table| Graded::new(evidence, table, grading)).collect();
         Self { evidence, grading, reach, bandwidth, tables, comparing: Comparing::new(evidence) }
+    }
+
+    pub(crate) fn gpus(&self) -> impl Iterator<Item = (&'a Host, &'a Gpu)> + use<'a> {
+        self.evidence.hosts.iter().flat_map(|host| host.gpus.iter().map(move |gpu| (host, gpu)))
+    }
+
+    pub(crate) fn gds(&self) -> impl Iterator<Item = (&'a Host, &'a Gds)> + use<'a> {
+        self.evidence.hosts.iter().filter_map(|host| Some((host, host.gds.as_ref()?)))
+    }
+
+    pub(crate) fn tunings(&self) -> impl Iterator<Item = (&'a Host, &'a Interface, &'a Tuning)> + use<'a> {
+        let all =
+            self.evidence.hosts.iter().flat_map(|host| host.interfaces.iter().map(move |interface| (host, interface)));
+        all.filter_map(|(host, interface)| Some((host, interface, interface.tuning.as_ref()?)))
+    }
+
+    /// The physical PCI functions of live RDMA ports, or in a paste those of Mellanox's cards; each with its name.
+    pub(crate) fn adapters(&self) -> impl Iterator<Item = (&'a Host, &'a PciDevice, &'a str)> + use<'a> {
+        let named = |(host, device): (&'a Host, &'a PciDevice)| {
+            let port =
+                host.ports.iter().find(|port| port.is_active() && port.pci_address.as_ref() == Some(&device.address));
+            let pasted =
+                device.name.as_ref().filter(|name| name.contains("Mellanox") && device.kind == PciKind::Network);
+            Some((host, device, port.map(|port| port.device.as_str()).or(pasted.map(|_| device.address.as_str()))?))
+        };
+        let all = self.evidence.hosts.iter().flat_map(|host| host.pci.iter().map(move |device| (host, device)));
+        all.filter(|(_, device)| !device.virtual_function).filter_map(named)
+    }
+
+    /// The error counters of every port that is not down, and of every interface.
+    pub(crate) fn counters(&self) -> Vec<Counters<'a>> {
+        let ports = self.evidence.ports().filter(|(_, port)| port.state != Some(PortState::Down));
+        let ports = ports.map(|(host, port)| Counters {
+            host,
+            subject: port_subject(host, port),
+            values: &port.counters,
+            origin: &port.origin,
+        });
+        let interfaces = self.tunings().map(|(host, interface, tuning)| Counters {
+            host,
+            subject: device_subject(host, &interface.name),
+            values: &interface.counters,
+            origin: &tuning.origin,
+        });
+        ports.chain(interfaces).collect()
+    }
+
+    pub(crate) fn alarms(&self, source: AlarmSource) -> impl Iterator<Item = (Subject, &'a Alarm)> + use<'a> {
+        let all =
+            self.evidence.hosts.iter().flat_map(|host| {
+                host.system.alarms.iter().map(move |alarm| (device_subject(host, &alarm.device), alarm))
+            });
+        all.filter(move |(_, alarm)| alarm.source == source)
+    }
+
+    /// A threshold from the last of the site's groups that covers the host and sets it.
+    pub(crate) fn site_value<T>(&self, host: &Host, pick: impl Fn(&Group) -> Option<T>) -> Option<T> {
+        self.evidence.site.as_ref()?.groups_of(host.node.as_deref()).filter_map(pick).last()
     }
 
     pub(crate) fn events(&self, wanted: impl Fn(EventKind) -> bool) -> impl Iterator<Item = &'a Event> {

@@ -133,24 +133,27 @@ fn details(runs: &[Evidence]) -> Details {
             );
         }
         for host in &run.hosts {
-            add(&host.node, "kernel".to_owned(), host.kernel.clone());
+            // Two single nodes are held against each other, whatever their names.
+            let node = &host.node.clone().filter(|_| run.hosts.len() > 1);
+            for (name, values) in host.facts() {
+                values.into_iter().for_each(|value| add(node, name.clone(), Some(value)));
+            }
             add(
-                &host.node,
+                node,
                 "memlock".to_owned(),
                 host.memlock.as_ref().map(|lock| lock.limit.map_or("unlimited".to_owned(), |limit| limit.to_string())),
             );
             for port in &host.ports {
-                add(&host.node, format!("{} firmware", port.device), port.firmware.clone());
-                add(&host.node, format!("{} state", port.device), port.state.map(|state| state.to_string()));
-                add(&host.node, format!("{} rate", port.device), port.wire_rate().map(|rate| rate.to_string()));
+                add(node, format!("{} state", port.device), port.state.map(|state| state.to_string()));
+                add(node, format!("{} rate", port.device), port.wire_rate().map(|rate| rate.to_string()));
             }
             for interface in
                 host.interfaces.iter().filter(|interface| interface.pci_address.is_some() || interface.default_route)
             {
-                add(&host.node, format!("{} MTU", interface.name), interface.mtu.map(|mtu| mtu.to_string()));
+                add(node, format!("{} MTU", interface.name), interface.mtu.map(|mtu| mtu.to_string()));
             }
             for card in host.pci.iter().filter(|device| device.kind == railcheck_model::PciKind::Network) {
-                add(&host.node, format!("{} PCIe link", card.address), card.link.map(|link| link.to_string()));
+                add(node, format!("{} PCIe link", card.address), card.link.map(|link| link.to_string()));
             }
         }
     }

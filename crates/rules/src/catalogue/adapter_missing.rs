@@ -11,6 +11,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[FIND],
     source: "The devices in /sys/class/infiniband.",
     rung: Rung::Configuration,
+    areas: &[Area::Network],
     check,
     #[cfg(test)]
     examples,

@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[NAME, KEY, HOST_KEY, ARCHITECTURE, FOLDER, LOGIN],
     source: "The launcher's own messages, and those of the start-up script.",
     rung: Rung::Reach,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

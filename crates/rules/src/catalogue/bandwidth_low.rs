@@ -14,6 +14,7 @@ pub(super) const RULE: Rule = Rule {
     source: "Link rates and coding from rdma-core; packet overheads of 26 bytes for InfiniBand, 82 for RoCE v2, \
         90 for TCP and 24 for PCIe.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[GOVERNOR],
     source: "perftest's \"Conflicting CPU frequency values\" message.",
     rung: Rung::Latency,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

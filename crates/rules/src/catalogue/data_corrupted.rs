@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[DRAIN, ISOLATE],
     source: "A comparison of each receive buffer, after each RDMA test, with the pattern that was sent.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[ENABLE],
     source: "NCCL's debug log, where a direct channel ends in /GDRDMA.",
     rung: Rung::Configuration,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

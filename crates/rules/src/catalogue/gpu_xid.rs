@@ -11,6 +11,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[APPLICATION, RESTART, RESET, REBOOT, NVLINK, WATCH],
     source: "NVIDIA's Xid catalogue of October 2025, as gpud transcribes it.",
     rung: Rung::Configuration,
+    areas: &[Area::Gpu],
     check,
     #[cfg(test)]
     examples,

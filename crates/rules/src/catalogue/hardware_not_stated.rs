@@ -12,6 +12,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[STATE, PASTE, COLLECTIVE, LATENCY],
     source: "The usual Ethernet and InfiniBand rates.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

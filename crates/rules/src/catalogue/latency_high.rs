@@ -16,6 +16,7 @@ pub(super) const RULE: Rule = Rule {
     source: "Public perftest logs show 1 to 2 us on InfiniBand, and each switch adds a little; sichek allows 10 \
         us.",
     rung: Rung::Latency,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -12,6 +12,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[CABLE, INTERFACE],
     source: "The port's `rate` in /sys/class/infiniband, and `speed` in /sys/class/net.",
     rung: Rung::Configuration,
+    areas: &[Area::Network],
     check,
     #[cfg(test)]
     examples,

@@ -11,6 +11,7 @@ pub(super) const RULE: Rule = Rule {
     source: "/proc/self/limits of the agent, so the limit that a login gets. 32 GiB is the floor in AMD's Cluster \
         Validation Suite.",
     rung: Rung::Configuration,
+    areas: &[Area::System],
     check,
     #[cfg(test)]
     examples,

@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[REPLACE],
     source: "The kernel's EDAC and machine-check messages.",
     rung: Rung::Configuration,
+    areas: &[Area::Hardware],
     check,
     #[cfg(test)]
     examples,

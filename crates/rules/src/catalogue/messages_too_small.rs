@@ -10,6 +10,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[LARGER, POINT, NCCL],
     source: "At 400 Gb/s a 16 KiB message lasts 0.3 us, about what posting one costs.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

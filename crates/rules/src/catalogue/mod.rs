@@ -3,26 +3,62 @@
 mod adapter_missing;
 mod agent_not_started;
 mod bandwidth_low;
+mod bmc_event;
+mod clock_unsynchronised;
+mod cpu_binding;
 mod cpu_frequency_unstable;
+mod cpu_governor;
+mod cpus_offline;
 mod data_corrupted;
+mod disk_full;
+mod drive_unhealthy;
+mod expectation_unmet;
+mod fabric_manager_down;
 mod gdr_not_used;
+mod gdr_unavailable;
+mod gds_compat_allowed;
+mod gds_compat_mode;
+mod gds_driver_missing;
+mod gds_log_level;
+mod gds_profiling;
+mod gds_stats_enabled;
+mod gpu_bar_small;
+mod gpu_far_from_adapter;
+mod gpu_hot;
+mod gpu_lost;
+mod gpu_memory_errors;
+mod gpu_mig_enabled;
+mod gpu_persistence_off;
+mod gpu_throttled;
 mod gpu_xid;
 mod hardware_not_stated;
+mod iommu_translates;
+mod irq_affinity;
+mod irqbalance_running;
 mod latency_high;
 mod link_degraded;
+mod link_errors;
+mod link_flapping;
 mod memlock_limited;
 mod memory_errors;
 mod messages_too_small;
 mod mpi_no_shared_memory;
 mod mtu_mismatch;
 mod nccl_on_sockets;
+mod nic_channels_few;
 mod nic_fault;
+mod nic_lro_off;
+mod nic_rings_small;
 mod no_reference;
 mod no_subnet_manager;
 mod node_busy;
 mod node_unreachable;
 mod not_measured;
 mod nothing_to_judge;
+mod numa_balancing;
+mod nvlink_down;
+mod odd_one_out;
+mod outstanding_reads;
 mod packet_loss;
 mod pair_unreachable;
 mod pcie_acs_enabled;
@@ -30,32 +66,49 @@ mod pcie_caps_link;
 mod pcie_errors;
 mod pcie_link_narrow;
 mod pcie_link_slow;
+mod pcie_payload_small;
+mod pcie_read_request_small;
 mod port_down;
+mod rdma_errors;
 mod rdma_protection_error;
 mod rdma_retry_exceeded;
 mod rdma_unusable;
 mod regression;
+mod relaxed_ordering_off;
 mod result_implausible;
 mod results_disagree;
 mod roce_gid_wrong;
+mod roce_lossy;
+mod roce_mtu_small;
 mod run_interrupted;
 mod runs_not_comparable;
+mod sensor_critical;
 mod slow_node;
 mod slow_pair;
 mod test_cpu_limited;
 mod test_failed;
 mod test_not_across_nodes;
+mod tx_queue_short;
 
 use crate::Rule;
 
 /// From causes to consequences: findings that are equally bad keep this order.
 pub const RULES: &[&Rule] = &[
     &run_interrupted::RULE,
+    &gpu_lost::RULE,
     &gpu_xid::RULE,
+    &gpu_memory_errors::RULE,
+    &gpu_throttled::RULE,
+    &gpu_hot::RULE,
+    &nvlink_down::RULE,
+    &fabric_manager_down::RULE,
+    &expectation_unmet::RULE,
     &adapter_missing::RULE,
     &port_down::RULE,
     &no_subnet_manager::RULE,
     &link_degraded::RULE,
+    &link_errors::RULE,
+    &link_flapping::RULE,
     &pcie_link_narrow::RULE,
     &pcie_link_slow::RULE,
     &pcie_caps_link::RULE,
@@ -73,11 +126,46 @@ pub const RULES: &[&Rule] = &[
     &pcie_errors::RULE,
     &memory_errors::RULE,
     &rdma_retry_exceeded::RULE,
+    &sensor_critical::RULE,
+    &drive_unhealthy::RULE,
+    &disk_full::RULE,
+    &bmc_event::RULE,
+    &cpus_offline::RULE,
+    &rdma_errors::RULE,
+    &gds_driver_missing::RULE,
+    &gds_compat_mode::RULE,
+    &gdr_unavailable::RULE,
     &nccl_on_sockets::RULE,
     &gdr_not_used::RULE,
     &mpi_no_shared_memory::RULE,
     &test_not_across_nodes::RULE,
     &cpu_frequency_unstable::RULE,
+    &odd_one_out::RULE,
+    &gds_log_level::RULE,
+    &gds_profiling::RULE,
+    &gds_stats_enabled::RULE,
+    &gds_compat_allowed::RULE,
+    &gpu_bar_small::RULE,
+    &gpu_persistence_off::RULE,
+    &gpu_mig_enabled::RULE,
+    &gpu_far_from_adapter::RULE,
+    &iommu_translates::RULE,
+    &pcie_read_request_small::RULE,
+    &pcie_payload_small::RULE,
+    &relaxed_ordering_off::RULE,
+    &outstanding_reads::RULE,
+    &cpu_governor::RULE,
+    &cpu_binding::RULE,
+    &numa_balancing::RULE,
+    &clock_unsynchronised::RULE,
+    &roce_lossy::RULE,
+    &roce_mtu_small::RULE,
+    &nic_rings_small::RULE,
+    &nic_channels_few::RULE,
+    &nic_lro_off::RULE,
+    &tx_queue_short::RULE,
+    &irq_affinity::RULE,
+    &irqbalance_running::RULE,
     &runs_not_comparable::RULE,
     &result_implausible::RULE,
     &regression::RULE,
@@ -105,7 +193,7 @@ mod prelude {
     pub(super) use crate::analysis::{Context, node_list, rail_subject};
     #[cfg(test)]
     pub(super) use crate::examples::*;
-    pub(super) use crate::rule::{Output, Remedy, Rule, host_subject, port_subject};
+    pub(super) use crate::rule::{Output, Remedy, Rule, device_subject, host_subject, port_subject};
 }
 
 pub fn find(id: &str) -> Option<&'static Rule> {

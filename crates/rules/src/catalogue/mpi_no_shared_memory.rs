@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[TRANSPORT],
     source: "Shared memory takes well under 1 us in published OSU results.",
     rung: Rung::Latency,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[SWITCH, NODE],
     source: "UDP probes that may not be fragmented, and RDMA writes of full packets.",
     rung: Rung::Reach,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

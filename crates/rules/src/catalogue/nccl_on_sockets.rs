@@ -10,6 +10,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[VERBS],
     source: "NCCL's debug log: \"Using network\", \"NET/Socket\" and \"via NET/\".",
     rung: Rung::Configuration,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

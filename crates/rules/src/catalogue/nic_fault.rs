@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[LOG],
     source: "enum ibv_wc_status in rdma-core's verbs.h.",
     rung: Rung::Bandwidth,
+    areas: &[Area::Network],
     check,
     #[cfg(test)]
     examples,

@@ -11,6 +11,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[COMPARE],
     source: "None is needed.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,
@@ -47,6 +48,6 @@ fn check(context: &Context, out: &mut Output) {
 
 #[cfg(test)]
 fn examples() -> Examples {
-    let triad = "Triad: 20000.0 0.1 0.1 0.1\n";
+    let triad = "Triad: 20000.0 0.1000 0.1000 0.1000\n";
     pastes([("unknown", triad)], [&(osu_latency(1.2) + triad)])
 }

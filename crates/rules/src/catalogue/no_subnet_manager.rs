@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[FIND],
     source: "The port's `state`, `lid` and `sm_lid` in /sys/class/infiniband.",
     rung: Rung::Configuration,
+    areas: &[Area::Network],
     check,
     #[cfg(test)]
     examples,

@@ -5,10 +5,12 @@ pub(super) const RULE: Rule = Rule {
     title: "busy, so not tested",
     explanation: "A node was already carrying traffic, so railcheck did not load it: a test would disturb the job, and \
         the job would spoil the figure. Its configuration is still checked. Busy means over 5% of the link's \
-        rate, or over 50 Mb/s where the rate is unknown.",
+        rate, or over 50 Mb/s where the rate is unknown. A node with programs computing on a GPU is busy \
+        too.",
     remedies: &[LATER],
     source: "The byte counters of each interface and RDMA port, sampled before the tests.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,
@@ -18,6 +20,13 @@ const LATER: Remedy =
     Remedy { when: "Always", action: "Run it again when {node} is idle, or add `--force` to test it anyway." };
 
 fn check(context: &Context, out: &mut Output) {
+    for gpu in &context.evidence.busy_gpus {
+        out.report(Verdict::Unknown, Subject::node(&gpu.node), &LATER)
+            .observed(format!("a program is computing on GPU {}", gpu.device.as_deref().unwrap_or_default()))
+            .expected("idle GPUs before a test")
+            .why("a test would disturb that job, and be slowed by it")
+            .rung(context.evidence.rungs.last().copied().unwrap_or(RULE.rung));
+    }
     for busy in &context.evidence.busy {
         out.report(Verdict::Unknown, Subject::node(&busy.node), &LATER)
             .observed(format!("{} on {}, over {}", busy.traffic.rate, busy.traffic.device, busy.traffic.window))

@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[POWER, SSHD, DIED, ADAPTER],
     source: "The launcher's own messages, and the reach tests.",
     rung: Rung::Reach,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -11,6 +11,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[NODES, PARTNER, HARDWARE, NAME],
     source: "The run's own record.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,
@@ -24,10 +25,8 @@ const PARTNER: Remedy = Remedy {
     when: "No partner was left",
     action: "Test {node} together with a healthy, idle node on the same network.",
 };
-const HARDWARE: Remedy = Remedy {
-    when: "Nothing to check",
-    action: "Run it on a node with an RDMA adapter or a physical network card, outside any container.",
-};
+const HARDWARE: Remedy =
+    Remedy { when: "Nothing to check", action: "Give `--root` the folder that holds the saved sys and proc." };
 const NAME: Remedy = Remedy {
     when: "A named device or interface",
     action: "Check that {node} has {device}, that it is up, and that it has an address: `ibv_devinfo -l`, `ip -br \
@@ -76,9 +75,15 @@ fn check(context: &Context, out: &mut Output) {
 
 fn check_something_was_read(evidence: &Evidence, out: &mut Output) {
     for host in &evidence.hosts {
-        if host.ports.is_empty() && !host.pci.iter().any(|device| device.link.is_some()) {
+        let is_audited =
+            host.kernel.is_some() || host.gds.is_some() || !host.gpus.is_empty() || !host.system.governors.is_empty();
+        if !is_audited
+            && out.findings.is_empty()
+            && host.ports.is_empty()
+            && !host.pci.iter().any(|device| device.link.is_some())
+        {
             out.report(Verdict::Unknown, host_subject(host), &HARDWARE)
-                .observed("no RDMA port, and no card with a PCIe link")
+                .observed("no port, PCIe link, GPU or kernel setting could be read")
                 .expected("something to check")
                 .why("with nothing read, nothing can be called good")
                 .rung(Rung::Configuration);
@@ -90,8 +95,7 @@ fn check_named_devices(evidence: &Evidence, top: Rung, out: &mut Output) {
     let tried: HashSet<&Endpoint> = evidence.measurements.iter().flat_map(|test| [&test.from, &test.to]).collect();
     let tried: HashSet<(&str, &str)> =
         tried.iter().filter_map(|end| Some((end.node.as_str(), end.device.as_deref()?))).collect();
-    let is_busy = |node: &&str| evidence.busy.iter().any(|busy| busy.node == *node);
-    for node in evidence.hosts.iter().filter_map(|host| host.node.as_deref()).filter(|node| !is_busy(node)) {
+    for node in evidence.hosts.iter().filter_map(|host| host.node.as_deref()).filter(|node| !evidence.is_busy(node)) {
         for device in evidence.named_devices.iter().filter(|device| !tried.contains(&(node, device))) {
             out.report(Verdict::Unknown, Subject { device: Some(device.clone()), ..Subject::node(node) }, &NAME)
                 .observed("it was asked for, but not tested")

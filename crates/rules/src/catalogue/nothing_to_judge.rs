@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[MVAPICH, MPI, NCCL, MEASURE],
     source: "None is needed.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,
@@ -38,7 +39,8 @@ const MEASURE: Remedy = Remedy {
 };
 
 const READABLE: &str = "output of perftest, OSU, Intel MPI Benchmarks, nccl-tests, rccl-tests, STREAM, iperf3, qperf, gdsio, \
-    ibstat, ibstatus, ibv_devinfo, lspci -vv or ulimit -a; a table of from,to,value; or an NCCL or kernel log";
+    ibstat, ibstatus, ibv_devinfo, lspci -vv, ulimit -a, nvidia-smi, ethtool, mlxconfig, mlxlink or gdscheck; \
+    cufile.json; a table of from,to,value; an NCCL, cuFile or kernel log; or a bundle";
 
 fn check(context: &Context, out: &mut Output) {
     let evidence = context.evidence;

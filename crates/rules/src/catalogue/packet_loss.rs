@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[TCP],
     source: "iperf3's count of lost datagrams.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[PATH, THIRD, EVERYWHERE, INTERFACE],
     source: "The reach tests: a TCP connection, or an RDMA write and read.",
     rung: Rung::Reach,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

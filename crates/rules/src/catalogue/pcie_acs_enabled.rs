@@ -5,10 +5,12 @@ pub(super) const RULE: Rule = Rule {
     title: "PCIe ACS redirects peer traffic",
     explanation: "A PCIe switch port has request or completion redirection on, so traffic between a GPU and an adapter \
         below that switch detours through the CPU: GPUDirect is slow, or fails. Root ports are not judged, \
-        and virtual machines need ACS. It is fair, since it matters only to GPUDirect.",
+        and virtual machines need ACS. It is fair, since it matters only to GPUDirect. On a live node only \
+        the ports between a GPU and an adapter or drive count.",
     remedies: &[DISABLE],
     source: "The ACS control register, as `lspci -vvv` shows it; NCCL's troubleshooting guide.",
     rung: Rung::Configuration,
+    areas: &[Area::Pcie],
     check,
     #[cfg(test)]
     examples,
@@ -27,7 +29,7 @@ fn check(context: &Context, out: &mut Output) {
         let without_gpu = has(PciKind::Network) && !has(PciKind::Gpu);
         for port in host.pci.iter().filter(|port| port.acs_redirects == Some(true) && !without_gpu) {
             // A line on its own may be of any kind of port.
-            if port.downstream_port || port.address.is_empty() {
+            if (port.downstream_port && (host.pasted || is_on_a_direct_path(host, port))) || port.address.is_empty() {
                 let device = Some(port.address.clone()).filter(|address| !address.is_empty());
                 out.report(Verdict::Fair, Subject { device, ..host_subject(host) }, &DISABLE)
                     .observed("ACS redirection is on")
@@ -38,6 +40,13 @@ fn check(context: &Context, out: &mut Output) {
             }
         }
     }
+}
+
+fn is_on_a_direct_path(host: &Host, port: &PciDevice) -> bool {
+    let is_below = |device: &PciDevice| host.pci_ancestors(device).any(|bridge| bridge.address == port.address);
+    let peers = || host.pci.iter().filter(|device| matches!(device.kind, PciKind::Network | PciKind::Storage));
+    let mut gpus = host.pci.iter().filter(|device| device.kind == PciKind::Gpu);
+    gpus.any(|gpu| peers().any(|peer| is_below(gpu) != is_below(peer) && host.shared_switch_depth(gpu, peer).is_some()))
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[EXPECT],
     source: "The PCIe specification's rates and coding; 24 bytes of overhead a PCIe packet.",
     rung: Rung::Configuration,
+    areas: &[Area::Pcie],
     check,
     #[cfg(test)]
     examples,

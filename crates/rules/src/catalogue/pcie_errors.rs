@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[RESEAT],
     source: "The kernel's Advanced Error Reporting (AER) messages.",
     rung: Rung::Configuration,
+    areas: &[Area::Pcie],
     check,
     #[cfg(test)]
     examples,

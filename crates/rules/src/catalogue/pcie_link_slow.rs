@@ -11,6 +11,7 @@ pub(super) const RULE: Rule = Rule {
     source: "`current_link_speed` and `max_link_speed` in /sys/bus/pci/devices; 24 bytes of overhead a PCIe \
         packet.",
     rung: Rung::Configuration,
+    areas: &[Area::Pcie],
     check,
     #[cfg(test)]
     examples,

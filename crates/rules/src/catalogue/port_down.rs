@@ -11,6 +11,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[CABLE, ENABLE],
     source: "The port's `state` and `phys_state` in /sys/class/infiniband.",
     rung: Rung::Configuration,
+    areas: &[Area::Network],
     check,
     #[cfg(test)]
     examples,
@@ -41,6 +42,13 @@ fn check(context: &Context, out: &mut Output) {
     }
     let mut uncabled = Vec::new();
     for (host, port) in context.evidence.ports().filter(|(_, port)| port.state == Some(PortState::Down)) {
+        let groups = context.evidence.site.iter().flat_map(|site| site.groups_of(host.node.as_deref()));
+        if groups
+            .flat_map(|group| &group.uncabled)
+            .any(|name| *name == port.device || *name == format!("{}/{}", port.device, port.number))
+        {
+            continue;
+        }
         let reason = against_peers(context.evidence, host, port);
         let Some(Reason { verdict, shown, why }) = reason.or_else(|| only_dead_ports(host, port)) else {
             uncabled.push(&port.device);
@@ -49,7 +57,10 @@ fn check(context: &Context, out: &mut Output) {
         let physical = port.physical_state.as_deref().unwrap_or("unknown");
         let interface = port.interface.as_ref().filter(|_| physical == "Disabled" || port.software);
         out.report(verdict, port_subject(host, port), if interface.is_some() { &ENABLE } else { &CABLE })
-            .observed(format!("state down, physical state {physical}"))
+            .observed(format!(
+                "state down, physical state {physical}{}",
+                port.advice.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default()
+            ))
             .expected("active, LinkUp")
             .why(why)
             .with("interface", interface.map_or("", String::as_str))

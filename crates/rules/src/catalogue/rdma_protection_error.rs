@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[IOMMU, ACS],
     source: "enum ibv_wc_status in rdma-core's verbs.h.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

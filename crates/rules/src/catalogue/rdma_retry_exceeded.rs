@@ -10,6 +10,7 @@ pub(super) const RULE: Rule = Rule {
     source: "enum ibv_wc_status in rdma-core's verbs.h. A wait is 4.096 us x 2^timeout, and there are seven \
         retries.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

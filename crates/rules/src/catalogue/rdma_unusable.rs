@@ -12,6 +12,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[INSTALL, PARTITION],
     source: "The errors of libibverbs, and `pkeys` in /sys/class/infiniband.",
     rung: Rung::Reach,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[DIFFERENCES],
     source: "The two runs. Repeats come from a folder of runs, or from repeated tables in a file.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -10,6 +10,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[RESTATE, RERUN],
     source: "The derived ceiling.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

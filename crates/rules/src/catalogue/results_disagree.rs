@@ -10,6 +10,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[REPEAT],
     source: "A large message's size over its one-way time is the link's bandwidth.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

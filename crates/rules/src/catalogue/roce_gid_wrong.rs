@@ -12,6 +12,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[CHOOSE, ADDRESS, SHOW],
     source: "`gids` and `gid_attrs` in /sys/class/infiniband.",
     rung: Rung::Reach,
+    areas: &[Area::Network],
     check,
     #[cfg(test)]
     examples,

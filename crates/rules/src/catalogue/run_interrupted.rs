@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[AGAIN],
     source: "The run's own record.",
     rung: Rung::Configuration,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

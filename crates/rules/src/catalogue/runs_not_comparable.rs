@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[ALIKE, LABELS],
     source: "The tables' own headings, and the lines above them.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,
@@ -32,7 +33,8 @@ fn check(context: &Context, out: &mut Output) {
         names.truncate(6);
         Some(names.join(", ")).filter(|names| !names.is_empty())
     };
-    if comparing.twins.is_empty() {
+    let are_audits = sides.iter().all(|side| side.runs.iter().all(|run| !run.areas.is_empty()));
+    if comparing.twins.is_empty() && !are_audits {
         let has = |side: usize| format!("{} has {}", sides[side].name, tests(side).unwrap_or("no results".to_owned()));
         out.report(Verdict::Unknown, Subject::default(), &ALIKE)
             .observed(format!("{}; {}", has(0), has(1)))

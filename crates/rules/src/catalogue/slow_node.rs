@@ -10,6 +10,7 @@ pub(super) const RULE: Rule = Rule {
     source: "The bandwidth tests. What peers reach is the 90th percentile of each adapter's best send and best \
         receive.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

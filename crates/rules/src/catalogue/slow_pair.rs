@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[PATH, THIRD],
     source: "The bandwidth tests, with the thresholds of `slow-node`.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -10,6 +10,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[STREAMS, IPERF],
     source: "Each test thread's run and queue time in /proc, and interrupt time in /proc/stat.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

@@ -9,6 +9,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[OPTIONS, FIRST],
     source: "The error of the call that failed.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

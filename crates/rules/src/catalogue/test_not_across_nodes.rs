@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     remedies: &[HOSTS, BUILD],
     source: "The addresses, ranks and hosts that the benchmark prints.",
     rung: Rung::Bandwidth,
+    areas: &[],
     check,
     #[cfg(test)]
     examples,

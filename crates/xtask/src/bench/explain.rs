@@ -6,10 +6,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
-use railcheck_lab::output_of;
+use anyhow::Result;
 
-use super::side_by_side;
+use super::{peak_memory, side_by_side};
 
 const LOG_BYTES: usize = 400_000_000;
 
@@ -47,7 +46,7 @@ const LOGS: [(&str, MakeLine); 3] = [
 
 pub(super) fn logs(binary: &Path) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let (log, memory) = (folder.path().join("log"), folder.path().join("memory"));
+    let log = folder.path().join("log");
     for (name, make_line) in LOGS {
         let (mut file, mut written) = (BufWriter::new(File::create(&log)?), 0);
         for line in (0..).map(make_line) {
@@ -64,10 +63,8 @@ pub(super) fn logs(binary: &Path) -> Result<()> {
             Ok(written as f64 / 1e6 / started.elapsed().as_secs_f64())
         };
         let explain = ["explain", "--no-store", "--fail-on", "never"];
-        output_of(Command::new("time").args(["-f", "%M", "-o"]).args([&memory, binary]).args(explain).arg(&log))?;
-        let kibibytes: f64 = std::fs::read_to_string(&memory)?.trim().parse().context("reading the peak memory")?;
         side_by_side(
-            &format!("{name}; peak memory {:.0} MB", kibibytes * 1024.0 / 1e6),
+            &format!("{name}; peak memory {}", peak_memory(Command::new(binary).args(explain).arg(&log))?),
             |rate| format!("{rate:.0} MB/s"),
             || speed(Command::new(binary).args(explain)),
             ("grep -cE", || speed(Command::new("grep").args(["-cE", "NCCL WARN|via NET|Xid|AER:|EDAC"]))),

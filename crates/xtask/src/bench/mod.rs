@@ -1,16 +1,19 @@
 //! Benchmarks. Each runs railcheck and a peer in turn, several times, on the same lab.
 
+mod check;
 mod explain;
 mod links;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use railcheck_model::stats;
 
 type Benchmark = fn(&Path) -> Result<()>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("tcp", links::tcp), ("rdma", links::rdma), ("explain", explain::logs)];
+const BENCHMARKS: &[(&str, Benchmark)] =
+    &[("tcp", links::tcp), ("rdma", links::rdma), ("explain", explain::logs), ("check", check::saved_node)];
 const REPEATS: usize = 5;
 
 pub(crate) fn run(only: Option<&str>) -> Result<()> {
@@ -24,6 +27,18 @@ pub(crate) fn run(only: Option<&str>) -> Result<()> {
         .iter()
         .filter(|(name, _)| only.is_none_or(|only| only == *name))
         .try_for_each(|(_, benchmark)| benchmark(&binary))
+}
+
+fn peak_memory(command: &Command) -> Result<String> {
+    let output =
+        Command::new("time").args(["-f", "%M"]).arg(command.get_program()).args(command.get_args()).output()?;
+    let kibibytes: f64 = String::from_utf8_lossy(&output.stderr)
+        .lines()
+        .last()
+        .unwrap_or_default()
+        .parse()
+        .context("reading the peak memory")?;
+    Ok(format!("{:.0} MB", kibibytes * 1024.0 / 1e6))
 }
 
 /// Prints one row: each side's median and range, and the ratio of the medians.

@@ -1,0 +1,105 @@
+//! The adapters' counters, firmware settings and Ethernet tuning.
+
+use railcheck_model::{LinkLayer, Origin, Tuning};
+use railcheck_native::ethtool;
+
+use crate::rdma::DEVICES;
+use crate::{Audit, Root, probe};
+
+/// Reading an mlx5 counter is a firmware command, so only those that are judged are read.
+const COUNTERS: [&str; 15] = [
+    "counters/symbol_error",
+    "counters/link_error_recovery",
+    "counters/link_downed",
+    "counters/port_rcv_errors",
+    "counters/port_rcv_remote_physical_errors",
+    "counters/local_link_integrity_errors",
+    "counters/excessive_buffer_overrun_errors",
+    "hw_counters/rx_icrc_encapsulated",
+    "hw_counters/req_cqe_error",
+    "hw_counters/req_cqe_flush_error",
+    "hw_counters/resp_cqe_error",
+    "hw_counters/resp_cqe_flush_error",
+    "hw_counters/req_transport_retries_exceeded",
+    "hw_counters/local_ack_timeout_err",
+    "hw_counters/packet_seq_err",
+];
+
+pub(crate) fn collect(audit: &mut Audit) {
+    let root = audit.root;
+    for port in &mut audit.host.ports {
+        let folder = format!("{DEVICES}/{}/ports/{}", port.device, port.number);
+        let read = |path: &&str| Some((path.rsplit('/').next()?.to_owned(), root.parse(&format!("{folder}/{path}"))?));
+        port.counters = COUNTERS.iter().filter_map(read).collect();
+    }
+    let roce = audit
+        .host
+        .ports
+        .iter()
+        .filter(|port| port.layer == Some(LinkLayer::Ethernet) && port.is_active() && !port.lacks_address());
+    let names: Vec<String> = roce.filter_map(|port| port.interface.clone()).collect();
+    for interface in audit.host.interfaces.iter_mut().filter(|interface| names.contains(&interface.name)) {
+        interface.tuning = Some(tuning(root, &interface.name));
+        let read = |name: &str, file: &str| {
+            Some((name.to_owned(), root.parse(&format!("/sys/class/net/{}/{file}", interface.name))?))
+        };
+        interface.counters =
+            [read("rx_crc_errors", "statistics/rx_crc_errors"), read("link_downed", "carrier_down_count")]
+                .into_iter()
+                .flatten()
+                .collect();
+    }
+    if !names.is_empty() && !root.is_live() {
+        audit.skip("rings, channels and LRO", "they are read from the live driver");
+    }
+    firmware_settings(audit);
+}
+
+fn tuning(root: &Root, name: &str) -> Tuning {
+    let folder = format!("/sys/class/net/{name}");
+    let live = root.is_live().then_some(name);
+    let rings = live.and_then(ethtool::rings);
+    // NVIDIA's driver stack has these two; the kernel's own driver does not.
+    let pfc = root.text(&format!("{folder}/qos/pfc")).map(|text| text.contains('1'));
+    let ecn: Vec<u8> =
+        (0..8).filter_map(|priority| root.parse(&format!("{folder}/ecn/roce_rp/enable/{priority}"))).collect();
+    Tuning {
+        receive_ring: rings.map(|rings| rings[0]),
+        transmit_ring: rings.map(|rings| rings[1]),
+        channels: live.and_then(ethtool::channels),
+        large_receive_offload: live.and_then(ethtool::large_receive_offload),
+        queue_length: root.parse(&format!("{folder}/tx_queue_len")),
+        pause: live.and_then(ethtool::pause),
+        priority_flow_control: pfc,
+        congestion_notification: (!ecn.is_empty()).then(|| ecn.contains(&1)),
+        origin: Some(Origin::file(folder)),
+    }
+}
+
+/// Only the firmware knows MAX_ACC_OUT_READ, and it matters only to GPUDirect Storage.
+fn firmware_settings(audit: &mut Audit) {
+    if !audit.root.exists("/sys/module/nvidia_fs") {
+        return;
+    }
+    for index in 0..audit.host.ports.len() {
+        let port = &audit.host.ports[index];
+        let Some(address) = port.pci_address.as_deref().filter(|_| port.device.starts_with("mlx5") && port.is_active())
+        else {
+            continue;
+        };
+        let query = |program: &str| probe::run(audit.scope, program, &["-d", address, "query"]);
+        let output = if audit.root.is_live() {
+            query("mlxconfig").or_else(|why| query("mstconfig").or(Err(why)))
+        } else {
+            Err("it is read from the live adapter".to_owned())
+        };
+        match output {
+            Ok(output) => {
+                let read = probe::parsed("mlxconfig", &output).hosts.into_iter().flat_map(|host| host.ports).next();
+                audit.host.ports[index].firmware_settings = read.map(|port| port.firmware_settings).unwrap_or_default();
+            }
+            // The other adapters would cost the same wait.
+            Err(why) => return audit.skip("outstanding-reads", why),
+        }
+    }
+}

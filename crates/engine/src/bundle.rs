@@ -1,0 +1,143 @@
+//! One archive for a vendor's ticket, and reading it back. It is a gzipped tar whose first file is the evidence.
+
+use std::collections::BTreeSet;
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use railcheck_model::{Evidence, Report, hostlist};
+use serde::{Deserialize, Serialize};
+
+use crate::scrub::Scrubber;
+use crate::{Engine, EngineError, Run};
+
+const FOLDER: &str = "railcheck-bundle";
+const EVIDENCE: &str = "evidence.json";
+const FORMAT: u32 = 1;
+const MAX_EVIDENCE_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Contents<T> {
+    format: u32,
+    evidence: T,
+}
+
+impl Engine {
+    /// `show` makes the report's text. An existing file is never replaced.
+    pub fn write_bundle(
+        &self,
+        run: &Run,
+        file: &Path,
+        redact: bool,
+        show: impl Fn(&Report) -> String,
+    ) -> Result<(), EngineError> {
+        let mut scrubber = Scrubber::new(redact.then(|| names(&run.evidence)));
+        let files =
+            self.bundle_files(run, &mut scrubber, redact, show).map_err(|error| EngineError::file(file, error))?;
+        let output = OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(file)
+            .map_err(|error| EngineError::file(file, error))?;
+        pack(output, &files, run.report.started.as_second()).map_err(|error| {
+            let _ = std::fs::remove_file(file);
+            EngineError::file(file, error)
+        })
+    }
+
+    fn bundle_files(
+        &self,
+        run: &Run,
+        scrubber: &mut Scrubber,
+        redact: bool,
+        show: impl Fn(&Report) -> String,
+    ) -> serde_json::Result<Vec<(String, String)>> {
+        let mut evidence = run.evidence.clone();
+        if redact {
+            spell_out_site(&mut evidence);
+            evidence.hosts.iter_mut().for_each(|host| host.identity = None);
+        }
+        let mut value = serde_json::to_value(evidence)?;
+        scrubber.json(&mut value);
+        // The report is made from the scrubbed evidence, so it can hold nothing that the evidence does not.
+        let evidence: Evidence = serde_json::from_value(value)?;
+        let target = hostlist::fold(evidence.hosts.iter().filter_map(|host| host.node.as_ref()));
+        let report =
+            Report { target, judgement: railcheck_rules::judge(&evidence, self.config.grading), ..run.report.clone() };
+        let mut files = vec![
+            (EVIDENCE.to_owned(), serde_json::to_string_pretty(&Contents { format: FORMAT, evidence: &evidence })?),
+            ("report.json".to_owned(), serde_json::to_string_pretty(&report)?),
+            ("report.txt".to_owned(), show(&report)),
+            ("reproduce.txt".to_owned(), railcheck_rules::reproduction(&report.judgement.findings)),
+        ];
+        for (node, name, text) in &run.attachments {
+            let text = if name == "environment.txt" { scrubber.environment(text) } else { scrubber.text(text) };
+            let plain = |name: &str| {
+                name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_").replace("..", "_")
+            };
+            files.push((format!("nodes/{}/{}", plain(&scrubber.text(node)), plain(name)), text));
+        }
+        Ok(files)
+    }
+}
+
+fn names(evidence: &Evidence) -> BTreeSet<String> {
+    let hosts = evidence.hosts.iter().flat_map(|host| [host.node.clone(), host.hostname.clone()]).flatten();
+    let mounts = evidence.hosts.iter().flat_map(|host| &host.system.mounts);
+    let servers = mounts.filter_map(|mount| Some(mount.source.split_once(":/")?.0.to_owned()));
+    hosts
+        .chain(servers)
+        .chain(evidence.lost.iter().map(|lost| lost.node.clone()))
+        .chain([railcheck_fleet::local_name()])
+        .collect()
+}
+
+/// A range such as gpu[01-16] would keep its names, so each list is cut down to the nodes in the bundle.
+fn spell_out_site(evidence: &mut Evidence) {
+    let nodes: Vec<String> = evidence.hosts.iter().filter_map(|host| host.node.clone()).collect();
+    let spell_out = |list: &mut Option<railcheck_model::NodeList>| {
+        let covered: Vec<&str> =
+            nodes.iter().map(String::as_str).filter(|node| railcheck_model::covers(list, Some(node))).collect();
+        let applies = list.is_none() || !covered.is_empty();
+        *list = list.as_ref().and_then(|_| covered.join(",").parse().ok());
+        applies
+    };
+    if let Some(site) = &mut evidence.site {
+        site.groups.retain_mut(|group| spell_out(&mut group.nodes));
+        site.silences.retain_mut(|silence| spell_out(&mut silence.nodes));
+    }
+}
+
+fn pack(output: File, files: &[(String, String)], time: i64) -> io::Result<()> {
+    let mut archive = tar::Builder::new(GzEncoder::new(output, Compression::default()));
+    for (name, text) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        header.set_mtime(time.unsigned_abs());
+        archive.append_data(&mut header, format!("{FOLDER}/{name}"), text.as_bytes())?;
+    }
+    archive.into_inner()?.finish()?.sync_all()
+}
+
+/// None if the file is not a bundle.
+pub(crate) fn read(file: &Path) -> Result<Option<Evidence>, String> {
+    // A pipe can be read only once, and that is left to the parser.
+    let Some(opened) = file.is_file().then(|| File::open(file).ok()).flatten() else { return Ok(None) };
+    let mut archive = tar::Archive::new(GzDecoder::new(opened).take(MAX_EVIDENCE_BYTES));
+    let first = archive.entries().ok().and_then(|mut entries| entries.next()?.ok());
+    let Some(entry) = first.filter(|entry| *entry.path_bytes() == *format!("{FOLDER}/{EVIDENCE}").as_bytes()) else {
+        return Ok(None);
+    };
+    let damaged = |error: serde_json::Error| format!("the bundle's evidence can't be read: {error}");
+    let contents: Contents<serde_json::Value> = serde_json::from_reader(BufReader::new(entry)).map_err(damaged)?;
+    if contents.format > FORMAT {
+        return Err(format!("the bundle was written by a newer railcheck (format {})", contents.format));
+    }
+    serde_json::from_value(contents.evidence).map(Some).map_err(damaged)
+}

@@ -1,0 +1,105 @@
+//! Reading a site's file of expectations, and writing a first one.
+
+use std::path::Path;
+
+use railcheck_model::{Evidence, Group, Host, PciKind, PortState, Site, hostlist};
+
+use crate::EngineError;
+use crate::config::check_grading;
+
+pub(crate) fn load(file: &Path) -> Result<Site, EngineError> {
+    let text = std::fs::read_to_string(file).map_err(|error| EngineError::file(file, error))?;
+    parse(&text).map_err(|reason| EngineError::file(file, reason))
+}
+
+fn parse(text: &str) -> Result<Site, String> {
+    let site: Site = toml::from_str(&quote_dates(text)).map_err(|error| error.to_string())?;
+    site.grading.map(check_grading).transpose()?;
+    if let Some(silence) = site.silences.iter().find(|silence| railcheck_rules::find(&silence.rule).is_none()) {
+        let line =
+            text.lines().position(|line| line.contains(&format!("\"{}\"", silence.rule))).map_or(0, |index| index + 1);
+        return Err(format!("line {line}: no rule has the id '{}'; `railcheck rules` lists them", silence.rule));
+    }
+    Ok(site)
+}
+
+/// TOML has bare dates, and people write them; stored runs hold the date as a string.
+fn quote_dates(text: &str) -> String {
+    let bare = regex::Regex::new(r"(\buntil\s*=\s*)(\d{4}-\d\d-\d\d)").expect("the pattern is valid");
+    bare.replace_all(text, "$1\"$2\"").into_owned()
+}
+
+/// One group for each set of nodes that are alike.
+pub fn describe_site(evidence: &Evidence) -> String {
+    let mut groups: Vec<(Group, Vec<&str>)> = Vec::new();
+    for host in &evidence.hosts {
+        let group = group_of(host);
+        match groups.iter_mut().find(|(known, _)| *known == group) {
+            Some((_, nodes)) => nodes.extend(host.node.as_deref()),
+            None => groups.push((group, host.node.as_deref().into_iter().collect())),
+        }
+    }
+    let several = groups.len() > 1;
+    let named = |(group, nodes): (Group, Vec<&str>)| Group {
+        nodes: hostlist::fold(nodes).parse().ok().filter(|_| several),
+        ..group
+    };
+    let site = Site { groups: groups.into_iter().map(named).collect(), ..Site::default() };
+    let heading =
+        "# What these nodes had. Remove what may vary; give a group `nodes = \"gpu[01-16]\"` to limit it.\n\n";
+    heading.to_owned() + &toml::to_string(&site).unwrap_or_default()
+}
+
+fn group_of(host: &Host) -> Group {
+    const COUNTS: [&str; 4] = ["cpus", "memory GiB", "nvme drives", "gpus"];
+    let number = |name: &str| host.settings.get(name).and_then(|value| value.parse().ok()).filter(|count| *count > 0);
+    let live = || host.ports.iter().filter(|port| port.is_active());
+    let fastest = live().filter_map(|port| port.wire_rate()).map(|rate| rate.label().0).reduce(f64::max);
+    let ports = live()
+        .filter(|port| fastest.is_none() || port.wire_rate().map(|rate| rate.label().0) == fastest)
+        .count() as u32;
+    let gpus =
+        host.pci.iter().filter(|device| device.kind == PciKind::Gpu && device.vendor_id == Some(0x10de)).count() as u32;
+    let facts = host.facts().into_iter().filter(|(name, values)| values.len() == 1 && !COUNTS.contains(&name.as_str()));
+    Group {
+        ports: (ports > 0).then_some(ports),
+        link: fastest.and_then(|bits| format!("{}G", bits / 1e9).parse().ok()),
+        gpus: (gpus > 0).then_some(gpus),
+        cpus: number("cpus"),
+        memory_gib: number("memory GiB"),
+        nvme_drives: number("nvme drives"),
+        uncabled: host
+            .ports
+            .iter()
+            .filter(|port| port.state == Some(PortState::Down))
+            .map(|port| format!("{}/{}", port.device, port.number))
+            .collect(),
+        facts: facts.filter_map(|(name, mut values)| Some((name, values.pop_first()?))).collect(),
+        ..Group::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mistakes_are_named_with_their_line() {
+        for (text, words) in [
+            ("[[group]]\ngpu = 8\n", "line 2"),
+            ("[[group]]\n\nlink = \"fast\"\n", "line 3"),
+            ("[[group]]\nnodes = \"a[1\"\n", "brackets"),
+            ("[[silence]]\nrule = \"port-down\"\nreason = \"x\"\n", "until"),
+            ("[[silence]]\nrule = \"nonsense\"\nreason = \"x\"\nuntil = 2030-01-01\n", "line 2: no rule"),
+        ] {
+            assert!(parse(text).unwrap_err().contains(words), "{:?}", parse(text));
+        }
+    }
+
+    #[test]
+    fn the_manuals_example_is_valid() {
+        let page = include_str!("../../../docs/check.md");
+        let site = parse(page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap()).unwrap();
+        assert_eq!((site.groups.len(), site.silences.len()), (1, 1));
+    }
+}

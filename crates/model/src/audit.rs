@@ -1,0 +1,173 @@
+//! What the audit of a node reads beyond its ports and PCIe links. Absent means unread, never fine.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Origin, Seconds, named_enum};
+
+named_enum! {
+    Area { Storage = "storage", Network = "network", Pcie = "pcie", Gpu = "gpu", System = "system", Hardware = "hardware" }
+}
+
+/// How much of a node to read.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    /// None for a network test, which needs only the ports and their links.
+    pub areas: BTreeSet<Area>,
+    /// Kernel messages older than this are passed over.
+    pub since: Option<Seconds>,
+    /// For each vendor library, program or mount.
+    pub probe_timeout: Option<Seconds>,
+    /// Also bring back the files of a bundle.
+    pub attachments: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct System {
+    pub container: bool,
+    pub numa_nodes: Option<u32>,
+    /// For each governor, the cpufreq policies that have it.
+    pub governors: BTreeMap<String, Vec<String>>,
+    pub numa_balancing: Option<bool>,
+    pub clock_synchronised: Option<bool>,
+    pub allowed_cpus: Option<BTreeSet<u32>>,
+    pub offline_cpus: Option<String>,
+    /// Those that bear on the interconnect. None if they can't be seen.
+    pub daemons: Option<BTreeSet<String>>,
+    pub modules: Option<BTreeSet<String>>,
+    pub mounts: Vec<Mount>,
+    /// Trouble that a sensor, a drive or the BMC reports.
+    pub alarms: Vec<Alarm>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mount {
+    pub path: String,
+    pub source: String,
+    pub kind: String,
+    pub options: String,
+    pub free: Option<Bytes>,
+    pub free_inodes: Option<u64>,
+}
+
+named_enum! {
+    AlarmSource { Sensor = "sensor", Drive = "drive", Bmc = "bmc" }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Alarm {
+    pub source: AlarmSource,
+    pub device: String,
+    pub text: String,
+    pub critical: bool,
+}
+
+/// An Ethernet interface's settings. Pairs are the value in use and the largest possible.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tuning {
+    pub receive_ring: Option<[u32; 2]>,
+    pub transmit_ring: Option<[u32; 2]>,
+    pub channels: Option<[u32; 2]>,
+    pub large_receive_offload: Option<bool>,
+    pub queue_length: Option<u32>,
+    pub pause: Option<bool>,
+    pub priority_flow_control: Option<bool>,
+    pub congestion_notification: Option<bool>,
+    pub origin: Option<Origin>,
+}
+
+named_enum! {
+    /// How far apart two PCI devices are, in nvidia-smi's terms, nearest first.
+    Distance { OneSwitch = "PIX", Switches = "PXB", HostBridge = "PHB", NumaNode = "NODE", AcrossSockets = "SYS" }
+}
+
+named_enum! {
+    Throttle {
+        PowerBrake = "hardware power brake",
+        HardwareThermal = "hardware thermal slowdown",
+        HardwareSlowdown = "hardware slowdown",
+        SoftwareThermal = "software thermal slowdown",
+        ClockSetting = "a lowered clock setting",
+        PowerCap = "power cap",
+        Idle = "idle",
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gpu {
+    /// Its PCI address, or a name such as GPU3 where a paste gives none.
+    pub id: String,
+    pub model: Option<String>,
+    pub vbios: Option<String>,
+    /// Why the driver can't reach it.
+    pub lost: Option<String>,
+    pub persistence: Option<bool>,
+    pub throttles: BTreeSet<Throttle>,
+    /// In MHz: now, and at most.
+    pub clock: [Option<u32>; 2],
+    pub celsius: Option<u32>,
+    pub memory: Option<Bytes>,
+    pub bar1: Option<Bytes>,
+    pub mig: Option<bool>,
+    /// Since the driver was loaded.
+    pub uncorrected_errors: Option<u64>,
+    pub remap_pending: Option<bool>,
+    pub remap_failed: Option<bool>,
+    /// Up, and down.
+    pub nvlinks: Option<[u32; 2]>,
+    pub nvlink_errors: Option<u64>,
+    /// It has registered with the NVSwitch fabric.
+    pub in_fabric: Option<bool>,
+    pub nearest_adapter: Option<Distance>,
+    pub origin: Option<Origin>,
+}
+
+/// A value, and where it was set.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sourced<T> {
+    pub value: T,
+    pub origin: Origin,
+}
+
+/// GPUDirect Storage.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gds {
+    pub allow_compat: Option<Sourced<bool>>,
+    pub force_compat: Option<Sourced<bool>>,
+    pub log_level: Option<Sourced<String>>,
+    pub log_folder: Option<String>,
+    pub nvtx: Option<Sourced<bool>>,
+    /// The kernel's own peer-to-peer DMA is used, which needs no nvidia-fs.
+    pub p2pdma: bool,
+    /// Where a log says that cuFile fell back.
+    pub fell_back: Option<Origin>,
+    pub platform_problem: Option<Sourced<String>>,
+    /// The storage drivers, and whether each can do direct I/O.
+    pub drivers: BTreeMap<String, bool>,
+    pub drivers_origin: Option<Origin>,
+    pub module_loaded: Option<bool>,
+    /// The parameters of nvidia-fs that have statistics on.
+    pub statistics_on: Vec<String>,
+}
+
+/// Expands "0-3,8".
+pub fn cpu_list(list: &str) -> BTreeSet<u32> {
+    const MAX_CPU: u32 = 16_383;
+    let bounds = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse::<u32>().ok()?..=last.parse::<u32>().ok()?.min(MAX_CPU))
+    };
+    list.trim().split(',').filter_map(bounds).flatten().collect()
+}
+
+/// The reverse of `cpu_list`.
+pub fn cpu_list_text(cpus: &BTreeSet<u32>) -> String {
+    crate::hostlist::fold(cpus.iter().map(u32::to_string)).replace(['[', ']'], "")
+}

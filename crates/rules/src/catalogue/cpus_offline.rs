@@ -1,0 +1,36 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "cpus-offline",
+    title: "cores are offline",
+    explanation: "Some cores that are present are offline, and not because SMT is switched off.",
+    remedies: &[REMEDY],
+    source: "/sys/devices/system/cpu.",
+    rung: Rung::Configuration,
+    areas: &[Area::Hardware],
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const REMEDY: Remedy = Remedy {
+    when: "Always",
+    action: "Read `dmesg` on {node} for machine checks. If they were taken offline by hand: `chcpu -e {cores}`.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    for host in &context.evidence.hosts {
+        if let Some(cores) = &host.system.offline_cpus {
+            out.report(Verdict::Fair, host_subject(host), &REMEDY)
+                .observed(format!("cores {cores}"))
+                .expected("none")
+                .why("ranks that expect those cores will share others")
+                .with("cores", cores);
+        }
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    node_examples("fair n0", |host| host.system.offline_cpus = Some("3".into()), |_| ())
+}

@@ -1,0 +1,33 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "drive-unhealthy",
+    title: "a drive is failing",
+    explanation: "An NVMe controller is not live, its health log has a critical warning or its rated life is used up; \
+        or a disk is offline. The health log needs root.",
+    remedies: &[REMEDY],
+    source: "sysfs, and the NVMe SMART log page.",
+    rung: Rung::Configuration,
+    areas: &[Area::Hardware],
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const REMEDY: Remedy =
+    Remedy { when: "Always", action: "On {node}: `smartctl -a /dev/{device}`, and replace the drive." };
+
+fn check(context: &Context, out: &mut Output) {
+    for (subject, alarm) in context.alarms(AlarmSource::Drive) {
+        out.report(if alarm.critical { Verdict::Bad } else { Verdict::Fair }, subject, &REMEDY)
+            .observed(&alarm.text)
+            .expected("a healthy drive")
+            .why("jobs that use it will stall or lose data")
+            .shown_if(alarm.critical);
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    node_examples("bad n0 d", alarm(AlarmSource::Drive, true), |_| ())
+}

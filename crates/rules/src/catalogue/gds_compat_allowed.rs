@@ -1,0 +1,35 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "gds-compat-allowed",
+    title: "cuFile may fall back silently",
+    explanation: "cuFile is allowed to go through host memory whenever the direct path is not possible. That is its \
+        default, and does not mean that it does. CUFILE_FORCE_COMPAT_MODE=false does not forbid it.",
+    remedies: &[REMEDY],
+    source: "NVIDIA's GPUDirect Storage troubleshooting guide.",
+    rung: Rung::Configuration,
+    areas: &[Area::Storage],
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const REMEDY: Remedy =
+    Remedy { when: "Always", action: "To make a fallback an error, set `allow_compat_mode` to false in cufile.json." };
+
+fn check(context: &Context, out: &mut Output) {
+    for (host, gds) in context.gds() {
+        if let Some(setting) = gds.allow_compat.as_ref().filter(|setting| setting.value) {
+            out.report(Verdict::Fair, host_subject(host), &REMEDY)
+                .observed(format!("allowed, by {}", setting.origin))
+                .expected("not allowed, where speed matters")
+                .why("a program that falls back is slower, and is not told")
+                .origin(&Some(setting.origin.clone()));
+        }
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    pastes([("fair", r#"{"allow_compat_mode": true}"#)], [r#"{"allow_compat_mode": false}"#])
+}

@@ -1,0 +1,42 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "irqbalance-running",
+    title: "irqbalance is running",
+    explanation: "irqbalance runs on a node with RoCE and several NUMA nodes, where it undoes any affinity that is set \
+        by hand. It tunes the traffic of the kernel, which RDMA bypasses.",
+    remedies: &[REMEDY],
+    source: "NVIDIA's GPUDirect Storage troubleshooting guide.",
+    rung: Rung::Configuration,
+    areas: &[Area::Network],
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const REMEDY: Remedy = Remedy {
+    when: "Always",
+    action: "On {node}: `systemctl disable --now irqbalance`, and then set the interrupts' affinity.",
+};
+
+fn check(context: &Context, out: &mut Output) {
+    for (host, ..) in context.tunings().filter(|(host, ..)| host.system.numa_nodes > Some(1)) {
+        if host.system.daemons.as_ref().is_some_and(|daemons| daemons.contains("irqbalance")) {
+            out.report(Verdict::Fair, host_subject(host), &REMEDY)
+                .observed("running")
+                .expected("stopped")
+                .why("it moves the adapters' interrupts between cores");
+        }
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let with = |nodes| {
+        move |host: &mut Host| {
+            tuning(host);
+            (host.system.numa_nodes, host.system.daemons) = (Some(nodes), Some(["irqbalance".into()].into()));
+        }
+    };
+    node_examples("fair n0", with(2), with(1))
+}

@@ -1,0 +1,76 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "link-errors",
+    title: "the link has errors",
+    explanation: "A counter of damaged packets is over its limit or saturated, the bit error rate after correction is \
+        over 1e-12, or an optical module is outside its own limits. One reading has no time base, so it is \
+        fair and suspected. Counters of congestion and of switch relay errors are not damage. A site file \
+        can set other limits.",
+    remedies: &[REMEDY],
+    source: "The limits of ibcheckerrors; ibdiagnet's bit error rate.",
+    rung: Rung::Configuration,
+    areas: &[Area::Network],
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const REMEDY: Remedy = Remedy {
+    when: "Always",
+    action: "Read the counters of {device} on {node} again in some minutes. If they grow, clean or replace the \
+        cable.",
+};
+
+/// Each with its limit.
+const DAMAGE: [(&str, u64); 8] = [
+    ("symbol_error", 10),
+    ("link_error_recovery", 10),
+    ("port_rcv_errors", 10),
+    ("local_link_integrity_errors", 10),
+    ("excessive_buffer_overrun_errors", 10),
+    ("port_rcv_remote_physical_errors", 100),
+    ("rx_icrc_encapsulated", 10),
+    ("rx_crc_errors", 10),
+];
+const BIT_ERROR_LIMIT: f64 = 1e-12;
+
+fn check(context: &Context, out: &mut Output) {
+    for counters in context.counters() {
+        let over = |(name, limit): &(&str, u64)| {
+            let limit =
+                context.site_value(counters.host, |group| group.counter_limits.get(*name).copied()).unwrap_or(*limit);
+            let count = *counters.values.get(*name).filter(|count| **count > limit)?;
+            // A counter of 4, 8 or 16 bits sticks at all ones.
+            Some(format!("{name} {count}{}", if [15, 255, 65_535].contains(&count) { " (saturated)" } else { "" }))
+        };
+        let over: Vec<String> = DAMAGE.iter().filter_map(over).collect();
+        if !over.is_empty() {
+            out.report(Verdict::Fair, counters.subject, &REMEDY)
+                .observed(over.join(", "))
+                .expected("next to none")
+                .why("these count damage on the wire, since they were last reset")
+                .suspected()
+                .origin(counters.origin);
+        }
+    }
+    for (host, port) in context.evidence.ports() {
+        let rate = port
+            .bit_error_rate
+            .filter(|rate| *rate > BIT_ERROR_LIMIT)
+            .map(|rate| format!("a bit error rate of {rate:e}"));
+        if let Some(observed) = rate.or(port.module_alarm.clone()) {
+            out.report(Verdict::Fair, port_subject(host, port), &REMEDY)
+                .observed(observed)
+                .expected("a rate under 1e-12, and readings within the module's limits")
+                .why("the signal is marginal, so packets are lost and resent")
+                .origin(&port.origin);
+        }
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    let counted = |name: &'static str| move |host: &mut Host| host.ports[0].counters = [(name.into(), 65_535)].into();
+    node_examples("fair? n0 mlx5_0", counted("symbol_error"), counted("port_rcv_switch_relay_errors"))
+}

@@ -1,0 +1,32 @@
+use super::prelude::*;
+
+pub(super) const RULE: Rule = Rule {
+    id: "sensor-critical",
+    title: "a temperature is critical",
+    explanation: "A temperature sensor has reached the critical point that its own chip gives.",
+    remedies: &[REMEDY],
+    source: "/sys/class/hwmon.",
+    rung: Rung::Configuration,
+    areas: &[Area::Hardware],
+    check,
+    #[cfg(test)]
+    examples,
+};
+
+const REMEDY: Remedy =
+    Remedy { when: "Always", action: "Check the fans, airflow or coolant of {node}; `sensors` shows all readings." };
+
+fn check(context: &Context, out: &mut Output) {
+    for (subject, alarm) in context.alarms(AlarmSource::Sensor) {
+        out.report(if alarm.critical { Verdict::Bad } else { Verdict::Fair }, subject, &REMEDY)
+            .observed(&alarm.text)
+            .expected("under its critical point")
+            .why("the part slows itself down, or shuts off")
+            .shown_if(alarm.critical);
+    }
+}
+
+#[cfg(test)]
+fn examples() -> Examples {
+    node_examples("bad n0 d", alarm(AlarmSource::Sensor, true), |_| ())
+}
