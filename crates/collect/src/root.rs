@@ -1,26 +1,30 @@
 //! Reading files under a root folder.
 
+use std::collections::HashMap;
 use std::io::{Read, Seek};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 #[derive(Debug, Clone)]
 pub struct Root {
     /// None for the live machine.
     folder: Option<PathBuf>,
+    /// Following a path's links takes a system call for each part of it, so each folder is followed once.
+    real_folders: Arc<Mutex<HashMap<PathBuf, Option<PathBuf>>>>,
 }
 
 impl Root {
     pub fn live() -> Self {
-        Self { folder: None }
+        Self { folder: None, real_folders: Arc::default() }
     }
 
     pub fn saved(folder: &Path) -> io::Result<Self> {
         let folder = folder.canonicalize()?;
         fs::read_dir(&folder)?;
-        Ok(Self { folder: Some(folder) })
+        Ok(Self { folder: Some(folder), real_folders: Arc::default() })
     }
 
     pub fn is_live(&self) -> bool {
@@ -32,9 +36,16 @@ impl Root {
         match &self.folder {
             None => Some(PathBuf::from(path)),
             Some(folder) => {
-                folder.join(path.trim_start_matches('/')).canonicalize().ok().filter(|real| real.starts_with(folder))
+                self.follow(&folder.join(path.trim_start_matches('/'))).filter(|real| real.starts_with(folder))
             }
         }
+    }
+
+    fn follow(&self, path: &Path) -> Option<PathBuf> {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return path.canonicalize().ok() };
+        let mut known = self.real_folders.lock().ok()?;
+        let path = known.entry(parent.to_owned()).or_insert_with(|| parent.canonicalize().ok()).as_ref()?.join(name);
+        if path.symlink_metadata().ok()?.is_symlink() { path.canonicalize().ok() } else { Some(path) }
     }
 
     pub(crate) fn exists(&self, path: &str) -> bool {

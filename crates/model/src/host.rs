@@ -54,10 +54,13 @@ impl Host {
         for governor in self.system.governors.keys() {
             add("governor", Some(governor));
         }
-        for (port, board) in
-            self.ports.iter().filter_map(|port| Some((port, port.board_id.as_ref().or(port.model.as_ref())?)))
-        {
-            add(&format!("firmware of {board}"), port.firmware.as_ref());
+        for port in &self.ports {
+            // Virtual functions of all chips have one model name, but each chip has its own series of firmware.
+            let series = port.firmware.as_ref().and_then(|version| version.split_once('.')).unwrap_or_default().0;
+            let chip = || port.model.as_ref().map(|model| format!("{model} (series {series})"));
+            if let Some(board) = port.board_id.clone().or_else(chip) {
+                add(&format!("firmware of {board}"), port.firmware.as_ref());
+            }
         }
         for (gpu, model) in self.gpus.iter().filter_map(|gpu| Some((gpu, gpu.model.as_ref()?))) {
             add(&format!("vbios of {model}"), gpu.vbios.as_ref());

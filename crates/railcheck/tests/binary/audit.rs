@@ -314,7 +314,7 @@ fn a_mount_that_hangs_costs_only_its_own_check() {
             ("proc/sys/kernel/osrelease", "6.1"),
         ],
     );
-    lab.sh("mount --bind proc /proc").unwrap();
+    lab.sh(&format!("mkdir proc/self; ln -s {BINARY} proc/self/exe; mount --bind proc /proc")).unwrap();
     let report = run(&lab, "check --area hardware --timeout 10s");
     assert!(report.0["skipped"].to_string().contains("stuck did not answer in 2 s"), "{:#}", report.0);
 }

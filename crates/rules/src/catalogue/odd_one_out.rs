@@ -19,7 +19,7 @@ pub(super) const RULE: Rule = Rule {
 
 const REMEDY: Remedy = Remedy {
     when: "Always",
-    action: "Bring {node} into line with the others; or, if it is meant, silence this in the site file.",
+    action: "Bring it into line with the others; or, if it is meant, silence this in the site file.",
 };
 
 type Facts = BTreeMap<String, BTreeSet<String>>;
@@ -83,14 +83,23 @@ fn examples() -> Examples {
             .each_host(|host| host.kernel = Some("6.1".into()))
             .host(1, |host| host.kernel = Some("5.4".into()))
     };
-    let firmware = |device, version: &str| Port { firmware: Some(version.into()), ..port(device) };
+    let firmware = |device, version: &str| Port {
+        firmware: Some(version.into()),
+        board_id: None,
+        model: Some("MT4126".into()),
+        ..port(device)
+    };
     Examples {
         fires: vec![
             ("fair n1", kernels(3).done()),
-            ("fair n0", cluster(1).host(0, |host| host.ports = vec![firmware("a", "1"), firmware("b", "2")]).done()),
+            (
+                "fair n0",
+                cluster(1).host(0, |host| host.ports = vec![firmware("a", "28.1"), firmware("b", "28.2")]).done(),
+            ),
         ],
         quiet: vec![
             kernels(2).done(),
+            cluster(1).host(0, |host| host.ports = vec![firmware("a", "22.1"), firmware("b", "28.1")]).done(),
             kernels(3).host(1, |host| host.settings = [("product".into(), "login".into())].into()).done(),
         ],
     }
