@@ -1,30 +1,31 @@
 //! Reading files under a root folder.
 
-use std::collections::HashMap;
 use std::io::{Read, Seek};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{fs, io};
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
 
 #[derive(Debug, Clone)]
 pub struct Root {
     /// None for the live machine.
     folder: Option<PathBuf>,
-    /// Following a path's links takes a system call for each part of it, so each folder is followed once.
-    real_folders: Arc<Mutex<HashMap<PathBuf, Option<PathBuf>>>>,
+    opened_folder: Option<Arc<OwnedFd>>,
 }
 
 impl Root {
     pub fn live() -> Self {
-        Self { folder: None, real_folders: Arc::default() }
+        Self { folder: None, opened_folder: None }
     }
 
     pub fn saved(folder: &Path) -> io::Result<Self> {
         let folder = folder.canonicalize()?;
         fs::read_dir(&folder)?;
-        Ok(Self { folder: Some(folder), real_folders: Arc::default() })
+        Ok(Self { opened_folder: Some(Arc::new(fs::File::open(&folder)?.into())), folder: Some(folder) })
     }
 
     pub fn is_live(&self) -> bool {
@@ -36,33 +37,39 @@ impl Root {
         match &self.folder {
             None => Some(PathBuf::from(path)),
             Some(folder) => {
-                self.follow(&folder.join(path.trim_start_matches('/'))).filter(|real| real.starts_with(folder))
+                folder.join(path.trim_start_matches('/')).canonicalize().ok().filter(|real| real.starts_with(folder))
             }
         }
     }
 
-    fn follow(&self, path: &Path) -> Option<PathBuf> {
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return path.canonicalize().ok() };
-        let mut known = self.real_folders.lock().ok()?;
-        let path = known.entry(parent.to_owned()).or_insert_with(|| parent.canonicalize().ok()).as_ref()?.join(name);
-        if path.symlink_metadata().ok()?.is_symlink() { path.canonicalize().ok() } else { Some(path) }
+    /// From Linux 5.6 the kernel can keep a path inside a folder, in one call. `locate` needs one for each part.
+    fn open(&self, path: &str, flags: OFlags) -> Option<fs::File> {
+        let flags = flags | OFlags::CLOEXEC;
+        let inside = self.opened_folder.as_ref().map(|folder| {
+            rustix::fs::openat2(folder, path.trim_start_matches('/'), flags, Mode::empty(), ResolveFlags::BENEATH)
+        });
+        match inside {
+            Some(Ok(file)) => Some(file.into()),
+            Some(Err(Errno::NOENT)) => None,
+            _ => rustix::fs::open(self.locate(path)?, flags, Mode::empty()).ok().map(fs::File::from),
+        }
     }
 
     pub(crate) fn exists(&self, path: &str) -> bool {
-        self.locate(path).is_some_and(|path| path.exists())
+        self.open(path, OFlags::PATH).is_some()
     }
 
     pub(crate) fn bytes(&self, path: &str, most: u64) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        fs::File::open(self.locate(path)?).ok()?.take(most).read_to_end(&mut bytes).ok()?;
+        // A page holds any sysfs attribute, which then takes one read.
+        let mut bytes = Vec::with_capacity(4096);
+        self.open(path, OFlags::RDONLY)?.take(most).read_to_end(&mut bytes).ok()?;
         Some(bytes)
     }
 
     /// The last part of a log. /dev/kmsg never ends, so it is read until it would block.
     pub(crate) fn tail(&self, path: &str) -> Option<String> {
         const MOST_BYTES: u64 = 2 << 20;
-        let non_blocking = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-        let mut file = fs::OpenOptions::new().read(true).custom_flags(non_blocking).open(self.locate(path)?).ok()?;
+        let mut file = self.open(path, OFlags::RDONLY | OFlags::NONBLOCK)?;
         if let Some(start) = file.metadata().ok()?.len().checked_sub(MOST_BYTES) {
             file.seek(io::SeekFrom::Start(start)).ok()?;
         }
@@ -93,7 +100,7 @@ impl Root {
 
     /// The file's text without surrounding space; None if it is unreadable or empty.
     pub(crate) fn text(&self, path: &str) -> Option<String> {
-        let bytes = fs::read(self.locate(path)?).ok()?;
+        let bytes = self.bytes(path, u64::MAX)?;
         let text = String::from_utf8_lossy(&bytes).trim_matches(|c: char| c.is_whitespace() || c == '\0').to_owned();
         (!text.is_empty()).then_some(text)
     }
@@ -108,15 +115,18 @@ impl Root {
 
     /// The names in a folder, shorter ones first so that mlx5_2 comes before mlx5_10.
     pub(crate) fn list(&self, path: &str) -> Vec<String> {
-        let entries = self.locate(path).and_then(|path| fs::read_dir(path).ok()).into_iter().flatten().flatten();
+        let folder = self.open(path, OFlags::DIRECTORY).and_then(|folder| rustix::fs::Dir::new(folder).ok());
+        let entries = folder.into_iter().flatten().map_while(Result::ok);
         let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        names.retain(|name| name != "." && name != "..");
         names.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         names
     }
 
     /// The components of the path once its links are followed, last first.
     pub(crate) fn ancestry(&self, path: &str) -> Vec<String> {
-        let real = self.locate(path).and_then(|path| path.canonicalize().ok()).unwrap_or_default();
+        let real = if self.is_live() { Path::new(path).canonicalize().ok() } else { self.locate(path) };
+        let real = real.unwrap_or_default();
         let inside = self.folder.as_deref().and_then(|folder| real.strip_prefix(folder).ok()).unwrap_or(&real);
         inside.iter().rev().map(|part| part.to_string_lossy().into_owned()).collect()
     }

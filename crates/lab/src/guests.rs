@@ -29,8 +29,8 @@ impl Lab {
                  -kernel '{}/kernel' -initrd initrd -append '{options}' \
                  -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
                  -netdev tap,id=n,ifname=p{n},script=no,downscript=no \
-                 -device pcie-root-port,id=slot,chassis=1,x-speed=8,x-width=4 \
-                 -device virtio-net-pci,bus=slot,netdev=n,mac=52:54:00:77:00:{n:02x},romfile=",
+                 -device pcie-root-port,id=bridge,chassis=1,x-speed=8,x-width=4 \
+                 -device virtio-net-pci,bus=bridge,netdev=n,mac=52:54:00:77:00:{n:02x},romfile=",
                 image.display()
             );
             lab.spawn(&format!("n{n}"), &qemu)?;

@@ -330,8 +330,11 @@ fn in_a_guest_the_readings_equal_those_of_lspci_and_ethtool_and_fixes_are_undone
     );
 
     let as_root = |script: &str| {
-        lab.on("n1", &format!("export RAILCHECK_HOME=/run/state CUFILE_ENV_PATH_JSON=/run/cufile.json; {script}"))
-            .unwrap()
+        lab.on(
+            "n1",
+            &format!("export TMPDIR=/run RAILCHECK_HOME=/run/state CUFILE_ENV_PATH_JSON=/run/cufile.json; {script}"),
+        )
+        .unwrap()
     };
     let bundled = as_root(&format!(
         "{BINARY} bundle --out /run/b.tgz --fail-on never > /dev/null; tar xzOf /run/b.tgz railcheck-bundle/evidence.json"
