@@ -49,7 +49,7 @@ pub(crate) fn run(scope: &Scope, program: &str, arguments: &[&str]) -> Result<St
 
 /// What the readers of pasted text make of a file or of a program's output.
 pub(crate) fn parsed(name: &str, text: &str) -> railcheck_model::Evidence {
-    let mut parser = railcheck_parse::Parser::default();
+    let mut parser = railcheck_parse::Parser::without_prose();
     // Text in memory has no I/O error, and a line over the limit only ends the reading.
     let _ = parser.read(name, text.as_bytes());
     parser.finish()

@@ -26,6 +26,13 @@ pub struct Parser {
 }
 
 impl Parser {
+    /// For text that no person wrote. Compiling the patterns for prose would take longer than reading it.
+    pub fn without_prose() -> Self {
+        let mut parser = Self::default();
+        parser.sink.ignores_prose = true;
+        parser
+    }
+
     pub fn read(&mut self, name: &str, mut bytes: impl Read) -> Result<(), InputError> {
         input::read(name, &mut bytes, &mut self.sink, 0)
     }

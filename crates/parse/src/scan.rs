@@ -130,7 +130,9 @@ impl Lines<'_> {
         stream.caption.clear();
         stream.caption.push_str(&text[..text.floor_char_boundary(200)]);
         stream.caption_line = number;
-        self.prose.add(number, text, self.sink);
+        if !self.sink.ignores_prose {
+            self.prose.add(number, text, self.sink);
+        }
         self.note_unread(number);
     }
 

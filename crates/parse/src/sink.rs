@@ -17,6 +17,7 @@ type EventKey = (EventKind, Option<String>, Option<String>);
 
 #[derive(Default)]
 pub(crate) struct Sink {
+    pub(crate) ignores_prose: bool,
     evidence: Evidence,
     file: String,
     last_unit: Option<String>,

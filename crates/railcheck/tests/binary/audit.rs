@@ -139,6 +139,8 @@ fn each_planted_fault_of_a_saved_node_gives_its_finding() {
             report.0
         );
     }
+    let hot = [("sys/class/hwmon/hwmon0/temp1_input", "101000"), ("sys/class/hwmon/hwmon0/temp1_crit", "100000")];
+    Saved::with(&hot).check("").expect("bad", &["sensor-critical gpu07"]);
     let saved = Saved::with(&[(GOVERNOR, "powersave")]);
     saved.poke("32:01.0", 0x106, 0x1d);
     saved.poke("30:01.0", 0x106, 0x1d);
