@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use railcheck_model::{Area, Certainty, Event, Finding, Host, Note, Origin, Port, Rung, Skipped, Subject, Verdict};
+use railcheck_model::{
+    Alarm, Area, Certainty, Event, Finding, Host, Note, Origin, Port, Rung, Skipped, Subject, Verdict,
+};
 
 use crate::analysis::Context;
 
@@ -154,6 +156,12 @@ impl Output {
             origin: None,
         };
         self.drafts.push_mut(Draft { finding, values: Vec::new(), logged: false })
+    }
+
+    /// A critical alarm is bad; any other is only a suspicion.
+    pub(crate) fn report_alarm(&mut self, subject: Subject, alarm: &Alarm, remedy: &Remedy) -> &mut Draft {
+        let verdict = if alarm.critical { Verdict::Bad } else { Verdict::Fair };
+        self.report(verdict, subject, remedy).observed(&alarm.text).shown_if(alarm.critical)
     }
 
     /// A finding whose subject, observation and origin are those of a log message.

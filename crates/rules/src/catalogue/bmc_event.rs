@@ -19,11 +19,9 @@ const REMEDY: Remedy =
 
 fn check(context: &Context, out: &mut Output) {
     for (subject, alarm) in context.alarms(AlarmSource::Bmc) {
-        out.report(if alarm.critical { Verdict::Bad } else { Verdict::Fair }, subject, &REMEDY)
-            .observed(&alarm.text)
+        out.report_alarm(subject, alarm, &REMEDY)
             .expected("no standing fault")
-            .why("a failed power supply or an overheated part can slow the whole node")
-            .shown_if(alarm.critical);
+            .why("a failed power supply or an overheated part can slow the whole node");
     }
 }
 

@@ -19,11 +19,9 @@ const REMEDY: Remedy =
 
 fn check(context: &Context, out: &mut Output) {
     for (subject, alarm) in context.alarms(AlarmSource::Drive) {
-        out.report(if alarm.critical { Verdict::Bad } else { Verdict::Fair }, subject, &REMEDY)
-            .observed(&alarm.text)
+        out.report_alarm(subject, alarm, &REMEDY)
             .expected("a healthy drive")
-            .why("jobs that use it will stall or lose data")
-            .shown_if(alarm.critical);
+            .why("jobs that use it will stall or lose data");
     }
 }
 

@@ -18,11 +18,9 @@ const REMEDY: Remedy =
 
 fn check(context: &Context, out: &mut Output) {
     for (subject, alarm) in context.alarms(AlarmSource::Sensor) {
-        out.report(if alarm.critical { Verdict::Bad } else { Verdict::Fair }, subject, &REMEDY)
-            .observed(&alarm.text)
+        out.report_alarm(subject, alarm, &REMEDY)
             .expected("under its critical point")
-            .why("the part slows itself down, or shuts off")
-            .shown_if(alarm.critical);
+            .why("the part slows itself down, or shuts off");
     }
 }
 
