@@ -9,7 +9,7 @@ use crate::rdma::DEVICES;
 
 pub type Counters = BTreeMap<String, u64>;
 
-const ERRORS: [&str; 15] = [
+pub(crate) const ERRORS: [&str; 15] = [
     "counters/symbol_error",
     "counters/link_error_recovery",
     "counters/link_downed",
@@ -28,7 +28,7 @@ const ERRORS: [&str; 15] = [
 ];
 
 /// Only their growth under load says anything. The last two are Soft-RoCE's.
-const CONGESTION: [&str; 9] = [
+pub(crate) const CONGESTION: [&str; 9] = [
     "counters/port_xmit_wait",
     "counters/port_xmit_discards",
     "hw_counters/out_of_sequence",

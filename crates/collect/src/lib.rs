@@ -21,6 +21,7 @@ mod system;
 mod traffic;
 mod tuning;
 mod variables;
+pub mod watch;
 
 use railcheck_model::{Area, Host, Scope, Skipped};
 

@@ -47,7 +47,7 @@ impl Root {
     }
 
     /// From Linux 5.6 the kernel can keep a path inside a folder, in one call. `resolve` needs one for each part.
-    fn open(&self, path: &str, flags: OFlags) -> io::Result<fs::File> {
+    pub(crate) fn open(&self, path: &str, flags: OFlags) -> io::Result<fs::File> {
         let flags = flags | OFlags::CLOEXEC;
         let inside = self.opened_folder.as_ref().map(|folder| {
             rustix::fs::openat2(folder, path.trim_start_matches('/'), flags, Mode::empty(), ResolveFlags::BENEATH)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use railcheck_fleet::launcher::{KubernetesSettings, SlurmSettings, SshSettings};
-use railcheck_model::{Grading, LinkRate, NodeList, Text, Via};
+use railcheck_model::{Bytes, Grading, LinkRate, NodeList, Seconds, Text, Via};
 use railcheck_store::Retention;
 use serde::Deserialize;
 
@@ -20,6 +20,10 @@ pub struct Home {
 }
 
 impl Home {
+    pub fn watch_file(&self) -> PathBuf {
+        self.history_file.with_file_name("watch.sqlite")
+    }
+
     /// RAILCHECK_HOME if it is set, and else the XDG folders.
     pub fn from_environment() -> Self {
         let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -45,6 +49,7 @@ impl Home {
 pub struct Config {
     pub grading: Grading,
     pub history: Retention,
+    pub watch: WatchSettings,
     pub agent_dir: Option<String>,
     /// For another architecture, as `uname -m` names it: this release's program.
     pub agents: BTreeMap<String, PathBuf>,
@@ -53,6 +58,15 @@ pub struct Config {
     pub k8s: KubernetesSettings,
     #[serde(rename = "cluster")]
     pub clusters: BTreeMap<String, NamedCluster>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WatchSettings {
+    /// Of its file.
+    pub max_size: Option<Text<Bytes>>,
+    /// How long a fault has to stay away.
+    pub clear_after: Option<Text<Seconds>>,
 }
 
 /// A launcher's table here replaces the general one.
@@ -103,6 +117,12 @@ impl Config {
 
     fn parse(text: &str) -> Result<Self, String> {
         let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        if config.watch.max_size.as_ref().is_some_and(|size| size.value < Bytes::mib(1)) {
+            return Err("[watch] needs a max_size of 1MiB or more".to_owned());
+        }
+        if config.watch.clear_after.as_ref().is_some_and(|time| !(1.0..=86_400.0).contains(&time.value.0)) {
+            return Err("[watch] needs a clear_after from 1s to 24h".to_owned());
+        }
         check_grading(config.grading).map(|()| config)
     }
 }

@@ -6,6 +6,7 @@ mod config;
 mod fabric;
 mod files;
 mod mpi;
+mod past;
 mod repair;
 mod scrub;
 mod site;
@@ -14,13 +15,14 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use railcheck_model::{ClusterRequest, Evidence, Invocation, Plan, REPORT_SCHEMA, Report, Request};
+use railcheck_model::{ClusterRequest, Evidence, Invocation, Plan, Purpose, REPORT_SCHEMA, Report, Request};
 use railcheck_options::OptionError;
 use railcheck_options::flags::NODES;
 use railcheck_store::{History, StoreError};
 
 pub use cluster::INCAST_WARNING;
 pub use cluster::plan::plan;
+pub use cluster::watch::LiveWatch;
 pub use config::{Config, Home, NamedCluster};
 pub use repair::Repairs;
 pub use site::describe_site;
@@ -49,13 +51,19 @@ impl EngineError {
 }
 
 /// What a run is doing now.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Progress<'a> {
     Stage(&'a str),
     /// The stage that is under way, and all that the run has so far.
     Gathered(railcheck_model::Category, &'a Evidence),
     /// A line that a wrapped command printed, with its end.
     Output(&'a [u8]),
+    /// Each second of a watch.
+    Watching(&'a LiveWatch),
+    /// It has been stored, if it can be.
+    Incident(&'a railcheck_model::Notice),
+    /// Something that the user should hear of at once.
+    Warning(&'a str),
 }
 
 pub type Reporter<'a> = &'a (dyn Fn(Progress) + Sync);
@@ -137,14 +145,21 @@ impl Engine {
             }
             progress(step);
         };
-        let evidence = match &request {
-            Request::Cluster(cluster) => cluster::gather(cluster, &self.config, progress, cancelled).await?,
+        let mut evidence = match &request {
+            Request::Cluster(cluster) => cluster::gather(self, cluster, ticket, progress, cancelled).await?,
             Request::Fabric(fabric) => fabric::gather(self, fabric, progress, cancelled).await?,
             Request::Profile(job) => mpi::profile(self, job, progress, cancelled).await?,
             Request::Trial(trial) => mpi::trial(self, trial, progress, cancelled).await?,
             Request::Explain(explain) => files::explain(explain)?,
             Request::Compare(compare) => files::compare(self, compare)?,
         };
+        match &request {
+            Request::Cluster(cluster) if evidence.purpose == Purpose::Job => {
+                self.join_incidents(&mut evidence, cluster.job.slurm_job)
+            }
+            Request::Explain(_) => self.join_incidents(&mut evidence, None),
+            _ => {}
+        }
         Ok(self.conclude(request, evidence, ticket))
     }
 

@@ -15,7 +15,11 @@ pub(crate) fn load(file: &Path) -> Result<Site, EngineError> {
 /// Its silences end by the date.
 pub(crate) fn apply(site: Site, evidence: &mut Evidence) {
     evidence.site = Some(site);
-    evidence.today = Some(jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date());
+    evidence.today = Some(today());
+}
+
+pub(crate) fn today() -> jiff::civil::Date {
+    jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date()
 }
 
 fn parse(text: &str) -> Result<Site, String> {

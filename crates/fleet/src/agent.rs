@@ -12,10 +12,9 @@ use railcheck_bench::work::WorkerEvent;
 use railcheck_bench::{Side, Stop, Test};
 use railcheck_collect::Root;
 use railcheck_model::{Cause, Failure};
-use railcheck_native::exit_now;
 
-use crate::log;
 use crate::protocol::{Envelope, MARK, ORPHAN_EXIT_STATUS, ORPHAN_TIMEOUT, Order, Reply, VERSION, Watched};
+use crate::{log, watching};
 
 use crate::worker::{self, WorkerOutput};
 
@@ -33,7 +32,7 @@ impl Pipe {
     fn say(&self, line: &str) {
         if self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(format!("{MARK}{line}").as_bytes()).is_err()
         {
-            exit_now(0);
+            watching::end(0);
         }
     }
 
@@ -54,8 +53,9 @@ pub fn serve() -> io::Result<std::convert::Infallible> {
     loop {
         let Envelope { job, body } = match lines.recv_timeout(ORPHAN_TIMEOUT) {
             Ok(line) => serde_json::from_str(&line)?,
-            Err(RecvTimeoutError::Disconnected) => exit_now(0),
-            Err(RecvTimeoutError::Timeout) => exit_now(ORPHAN_EXIT_STATUS),
+            Err(RecvTimeoutError::Disconnected) => watching::end(0),
+            Err(RecvTimeoutError::Timeout) if watching::is_on() => continue,
+            Err(RecvTimeoutError::Timeout) => watching::end(ORPHAN_EXIT_STATUS),
         };
         match body {
             Order::Ping => pipe.reply(job, Reply::Pong),
@@ -80,6 +80,9 @@ pub fn serve() -> io::Result<std::convert::Infallible> {
             Order::SampleJob(query) => {
                 spawn(&pipe, job, move |_| Reply::JobSample(railcheck_collect::job::sample(&query)))
             }
+            Order::Watch(order) => watching::start(order),
+            Order::Samples(confirmed) => spawn(&pipe, job, move |_| Reply::Samples(watching::samples_after(confirmed))),
+            Order::Probe(plans) => watching::probe(plans),
             Order::Open(test) => {
                 let ((sender, orders), stop) = (mpsc::channel(), Arc::<Stop>::default());
                 tests.insert(job, (sender, stop.clone()));

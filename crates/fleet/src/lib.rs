@@ -11,12 +11,14 @@ mod protocol;
 pub mod rails;
 pub mod round;
 pub mod schedule;
+mod watching;
 pub mod worker;
 
 pub use bootstrap::AgentImage;
 pub use launcher::{Launcher, local_name};
 pub use node::Node;
 pub use protocol::{MARK, Watched};
+pub use watching::WatchOrder;
 
 /// A coordinator holds three pipes for each node, which soon passes the usual soft limit of 1,024 files.
 pub fn raise_file_limit() {

@@ -173,6 +173,22 @@ impl Node {
         }
     }
 
+    pub fn watch(&self, order: crate::WatchOrder) {
+        self.job(Order::Watch(order));
+    }
+
+    pub fn probe(&self, plans: Vec<railcheck_bench::mesh::ProbePlan>) {
+        self.job(Order::Probe(plans));
+    }
+
+    /// This confirms the samples up to that uptime.
+    pub async fn samples_after(&self, uptime: i64) -> Result<railcheck_model::Batch, Loss> {
+        match self.query(Order::Samples(uptime)).await {
+            Some(Reply::Samples(batch)) => Ok(batch),
+            _ => Err(self.give_up("its samples")),
+        }
+    }
+
     async fn query(&self, order: Order) -> Option<Reply> {
         timeout(QUERY_TIMEOUT, self.job(order).reply()).await.ok().flatten()
     }
@@ -278,6 +294,11 @@ async fn write_orders(
         };
         match order.body {
             Order::Ping => tracing::trace!("sent ping"),
+            Order::Samples(_) => {
+                // Its reply does the work of a ping, which saves a large watch half of its messages.
+                pings.reset_after(2 * PING_INTERVAL);
+                tracing::trace!("asked for samples");
+            }
             _ => tracing::debug!(job = order.job, "sent {}", log::message(&order.body)),
         }
         // A closed pipe is left to the reader, which may yet learn why it closed.
@@ -320,6 +341,7 @@ async fn read_replies(name: &str, output: &mut BufReader<ChildStdout>, state: &S
                 continue;
             }
             Reply::Pong => tracing::trace!("received pong"),
+            Reply::Samples(ref batch) => tracing::trace!("received {} samples", batch.samples.len()),
             _ => tracing::debug!(job, "received {}", log::message(&body)),
         }
         // A reply to a job that is over, or one too many, is dropped.

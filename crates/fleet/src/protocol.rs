@@ -43,6 +43,11 @@ pub(crate) enum Order {
     Counters(Vec<Watched>),
     Snapshot(Vec<String>),
     SampleJob(JobQuery),
+    /// Start sampling. Like `Probe`, it has no reply.
+    Watch(crate::WatchOrder),
+    /// Send the samples after the one of this uptime, and forget the others.
+    Samples(i64),
+    Probe(Vec<railcheck_bench::mesh::ProbePlan>),
     /// Stop calls it off.
     Work(Box<crate::worker::Assignment>),
     Open(Box<Test>),
@@ -62,6 +67,7 @@ pub(crate) enum Reply {
     Counters(Vec<Counters>),
     Snapshot(BTreeMap<String, String>),
     JobSample(railcheck_collect::job::JobSample),
+    Samples(railcheck_model::Batch),
     /// NCCL's, from rank 0.
     Id(Vec<u8>),
     #[serde(rename = "Worked")]

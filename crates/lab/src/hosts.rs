@@ -52,6 +52,16 @@ impl Lab {
         self.sh(&script).map(drop)
     }
 
+    pub(crate) fn boot(&mut self, n: u8) -> Result<()> {
+        // UCX takes hosts with one boot id for one machine.
+        let boot = format!(
+            "hostname n{n}; mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /dev/shm; cat {RANDOM}/uuid > /run/id; \
+                 mount --bind /run/id {RANDOM}/boot_id; mkdir /run/sshd; exec /usr/sbin/sshd -De -f $PWD/sshd_config"
+        );
+        let host = "unshare --uts --mount --pid --fork --mount-proc --kill-child";
+        self.spawn(&format!("n{n}"), &format!("exec ip netns exec n{n} {host} sh -ec '{boot}'"))
+    }
+
     fn add_hosts(self, count: u8) -> Result<Self> {
         let mut lab = self;
         for n in 1..=count {
@@ -64,13 +74,7 @@ impl Lab {
                  ip -n n{n} link set lo up",
                 hardware_address(n)
             ))?;
-            // UCX takes hosts with one boot id for one machine.
-            let boot = format!(
-                "hostname n{n}; mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /dev/shm; cat {RANDOM}/uuid > /run/id; \
-                 mount --bind /run/id {RANDOM}/boot_id; mkdir /run/sshd; exec /usr/sbin/sshd -De -f $PWD/sshd_config"
-            );
-            let host = "unshare --uts --mount --pid --fork --mount-proc --kill-child";
-            lab.spawn(&format!("n{n}"), &format!("exec ip netns exec n{n} {host} sh -ec '{boot}'"))?;
+            lab.boot(n)?;
         }
         if count > MOST_WITH_ARP {
             let entries: String = (1..=count)

@@ -12,6 +12,7 @@ pub mod jobs;
 mod kubernetes;
 mod mpi;
 pub mod mutate;
+pub mod passing_faults;
 mod saved_node;
 mod skip;
 mod slurm;

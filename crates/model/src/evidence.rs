@@ -50,6 +50,11 @@ pub struct Evidence {
     pub mpi: Option<Box<MpiJob>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<Box<crate::JobRanks>>,
+    /// Of `watch`; or the incidents that were found for a job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Box<crate::WatchRecord>>,
+    #[serde(skip)]
+    pub symptoms: Vec<crate::Symptom>,
     /// The command that `profile` or `trial` wrapped.
     pub command: Option<CommandRun>,
     pub trial: Option<Trial>,
@@ -105,6 +110,8 @@ impl Evidence {
             nccl,
             mpi,
             job,
+            watch,
+            symptoms,
             command,
             trial,
             compared,
@@ -144,6 +151,8 @@ impl Evidence {
         self.nccl.extend(nccl);
         self.mpi = self.mpi.take().or(mpi);
         self.job = self.job.take().or(job);
+        self.watch = self.watch.take().or(watch);
+        self.symptoms.extend(symptoms);
         self.command = self.command.take().or(command);
         self.trial = self.trial.take().or(trial);
         self.compared = self.compared.take().or(compared);

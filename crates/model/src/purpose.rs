@@ -18,6 +18,7 @@ pub enum Purpose {
     Profile,
     Trial,
     Job,
+    Watch,
 }
 
 impl Purpose {
@@ -25,7 +26,7 @@ impl Purpose {
     pub fn has_stages(self) -> bool {
         match self {
             Self::Check | Self::Diagnose | Self::Test(_) | Self::Fabric => true,
-            Self::Explain | Self::Compare | Self::Profile | Self::Trial | Self::Job => false,
+            Self::Explain | Self::Compare | Self::Profile | Self::Trial | Self::Job | Self::Watch => false,
         }
     }
 
@@ -40,6 +41,7 @@ impl From<ClusterCommand> for Purpose {
         match command {
             ClusterCommand::Check => Self::Check,
             ClusterCommand::Job => Self::Job,
+            ClusterCommand::Watch => Self::Watch,
             ClusterCommand::Diagnose => Self::Diagnose,
             ClusterCommand::Test(kind) => Self::Test(kind),
         }
@@ -80,7 +82,9 @@ impl Invocation {
         let plain = Self { run, ..Self::default() };
         match request {
             Request::Cluster(cluster) => Self {
-                is_local: cluster.nodes.is_empty() && cluster.via != Some(Via::Kubernetes),
+                is_local: cluster.nodes.is_empty()
+                    && cluster.via != Some(Via::Kubernetes)
+                    && cluster.watch.since.is_none(),
                 launcher_flags: launcher_flags(cluster),
                 link_flags: link_flags(cluster),
                 ..plain

@@ -81,6 +81,12 @@ pub struct Judgement {
     /// Of a job that failed: the first event, and what followed.
     #[serde(default)]
     pub timeline: Vec<crate::TimelineStep>,
+    /// Of `watch`, or those that a stored watch has for a job's nodes and minutes. The oldest is first.
+    #[serde(default)]
+    pub incidents: Vec<crate::Incident>,
+    /// Of `watch`.
+    #[serde(default)]
+    pub gaps: Vec<crate::Gap>,
     #[serde(default)]
     pub roles: Vec<crate::PortRoles>,
     #[serde(default)]
@@ -183,7 +189,11 @@ impl When {
     }
 
     pub fn and(self, other: Self) -> Self {
-        Self { first: self.first.min(other.first), last: self.last.max(other.last), count: self.count + other.count }
+        Self {
+            first: self.first.min(other.first),
+            last: self.last.max(other.last),
+            count: self.count.saturating_add(other.count),
+        }
     }
 }
 

@@ -95,6 +95,9 @@ impl Request {
             Self::Cluster(cluster) if cluster.root.is_some() => {
                 cluster.root.iter().map(|root| input_name(root)).collect()
             }
+            Self::Cluster(cluster) if cluster.nodes.is_empty() && cluster.watch.since.is_some() => {
+                "all stored nodes".to_owned()
+            }
             Self::Cluster(cluster) if cluster.nodes.is_empty() => {
                 cluster.pods.selector.as_ref().map_or("this machine".to_owned(), |selector| format!("pods {selector}"))
             }
@@ -132,6 +135,8 @@ pub struct ClusterRequest {
     pub hardware: Hardware,
     pub test: TestOptions,
     pub job: crate::JobQuery,
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub watch: crate::WatchOptions,
     pub mpi: MpiOptions,
     pub work: WorkOptions,
     /// Keep the ladder from reading the fabric.
@@ -142,7 +147,7 @@ impl ClusterRequest {
     /// In the order of their running.
     pub fn tests(&self) -> Vec<TestKind> {
         let top = match self.command {
-            ClusterCommand::Check | ClusterCommand::Job => return Vec::new(),
+            ClusterCommand::Check | ClusterCommand::Job | ClusterCommand::Watch => return Vec::new(),
             ClusterCommand::Diagnose => self.up_to.unwrap_or(Stage::Collective),
             // MPI is graded against the raw link.
             ClusterCommand::Test(TestKind::Mpi) => Stage::Mpi,

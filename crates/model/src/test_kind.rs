@@ -193,6 +193,8 @@ pub enum ClusterCommand {
     Check,
     #[serde(rename = "job")]
     Job,
+    #[serde(rename = "watch")]
+    Watch,
     #[default]
     #[serde(untagged)]
     Diagnose,
@@ -205,6 +207,7 @@ impl std::fmt::Display for ClusterCommand {
         match self {
             Self::Check => f.write_str("check"),
             Self::Job => f.write_str("job"),
+            Self::Watch => f.write_str("watch"),
             Self::Diagnose => f.write_str("diagnose"),
             Self::Test(kind) => write!(f, "test {kind}"),
         }

@@ -19,13 +19,14 @@ pub enum Command {
     Bundle,
     Fabric,
     Job,
+    Watch,
     Test(TestKind),
 }
 
 impl Command {
     pub fn all() -> impl Iterator<Item = Self> {
         let tests = TestKind::ALL.iter().copied().map(Self::Test);
-        [Self::Diagnose, Self::Explain, Self::Check, Self::Fix, Self::Bundle, Self::Fabric, Self::Job]
+        [Self::Diagnose, Self::Explain, Self::Check, Self::Fix, Self::Bundle, Self::Fabric, Self::Job, Self::Watch]
             .into_iter()
             .chain(tests)
     }
@@ -42,6 +43,7 @@ impl Command {
             Self::Bundle => "Write a support bundle for a vendor's ticket",
             Self::Fabric => "Check an InfiniBand fabric's switches, cables and subnet managers, from this machine",
             Self::Job => "Tell whether a running job is hung, slow or healthy, and name the rank behind it",
+            Self::Watch => "Watch nodes while jobs run, and report their links' and GPUs' faults as incidents",
             Self::Test(kind) => test(kind).about,
         }
     }
@@ -59,6 +61,7 @@ impl Command {
             Self::Fix => vec![&AUDIT_GROUP],
             Self::Bundle => vec![&AUDIT_GROUP, &NODES_GROUP, &KUBERNETES_GROUP],
             Self::Job => vec![&JOB_GROUP, &NODES_GROUP, &KUBERNETES_GROUP],
+            Self::Watch => vec![&WATCH_GROUP, &SITE_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &PROBE_GROUP],
             Self::Fabric => vec![&FABRIC_GROUP],
             Self::Test(kind) => [&of_every_run, test(kind).groups].concat(),
         }
@@ -85,6 +88,7 @@ impl Command {
             Self::Check | Self::Fix | Self::Bundle => draft.cluster.command = ClusterCommand::Check,
             Self::Test(kind) => draft.cluster.command = ClusterCommand::Test(kind),
             Self::Job => draft.cluster.command = ClusterCommand::Job,
+            Self::Watch => draft.cluster.command = ClusterCommand::Watch,
             Self::Explain | Self::Fabric => {}
         }
         for flag in self.flags() {
@@ -108,6 +112,7 @@ impl fmt::Display for Command {
             Self::Fix => f.write_str("fix"),
             Self::Bundle => f.write_str("bundle"),
             Self::Job => f.write_str("job"),
+            Self::Watch => f.write_str("watch"),
             Self::Fabric => f.write_str("fabric"),
             Self::Test(kind) => write!(f, "test {kind}"),
         }

@@ -12,6 +12,7 @@ mod flag;
 pub mod flags;
 mod form;
 mod test_kinds;
+mod time;
 mod value;
 
 pub use command::Command;
@@ -20,4 +21,5 @@ pub use error::OptionError;
 pub use field::Field;
 pub use flag::{Flag, Group};
 pub use form::Form;
+pub use time::time_span;
 pub use value::{InvalidValue, Kind};

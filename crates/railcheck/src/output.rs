@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use railcheck_model::{Report, Verdict};
+use railcheck_model::{Host, Report, Verdict};
 use railcheck_render::Layout;
 use serde::Serialize;
 
@@ -77,8 +77,8 @@ impl OutputFlags {
         }
     }
 
-    /// Returns the exit status.
-    pub(crate) fn print_report(&self, report: &Report) -> Result<u8> {
+    /// Returns the exit status. Only Prometheus's format shows what was read on the hosts.
+    pub(crate) fn print_report(&self, report: &Report, hosts: &[Host]) -> Result<u8> {
         self.print(report, |layout| match self.format {
             Format::Slurm => railcheck_render::slurm_line(report),
             Format::Exclude => report.judgement.exclude.iter().map(|nodes| format!("{nodes}\n")).collect(),
@@ -86,7 +86,7 @@ impl OutputFlags {
             Format::Markdown => railcheck_render::markdown(report),
             Format::Csv => railcheck_render::csv(report),
             Format::Junit => railcheck_render::junit(report, self.fail_on == FailOn::Fair),
-            Format::Prometheus => railcheck_render::prometheus(report),
+            Format::Prometheus => railcheck_render::prometheus(report, hosts),
             _ => railcheck_render::report(report, layout),
         })?;
         let any_fair = report.judgement.findings.iter().any(|finding| finding.verdict == Verdict::Fair);

@@ -37,7 +37,7 @@ impl Display {
     pub(crate) fn show(&self, progress: Progress) {
         let line = match progress {
             Progress::Stage(text) => printable(text),
-            Progress::Gathered(..) => return,
+            Progress::Gathered(..) | Progress::Watching(_) | Progress::Incident(_) | Progress::Warning(_) => return,
             Progress::Output(bytes) => {
                 let _ = io::stderr().write_all(bytes);
                 return;

@@ -25,14 +25,14 @@ pub(crate) fn execute(engine: &Engine, request: Request, output: &OutputFlags) -
 pub(crate) fn store_and_print(engine: &Engine, run: &Run, output: &OutputFlags) -> Result<u8> {
     // It is saved first, since printing can block on a pager.
     let saved = if is_stored(output) { engine.save(run) } else { Ok(()) };
-    let status = output.print_report(&run.report);
+    let status = output.print_report(&run.report, &run.evidence.hosts);
     if let Err(error) = saved {
         tell("warning", &format!("this run was not stored: {error}"));
     }
     status
 }
 
-fn is_stored(output: &OutputFlags) -> bool {
+pub(crate) fn is_stored(output: &OutputFlags) -> bool {
     !output.no_store && output.format != Format::Slurm
 }
 

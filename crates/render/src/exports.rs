@@ -78,6 +78,7 @@ pub fn markdown(report: &Report) -> String {
         all.map(move |(name, seconds)| format!("{name}: {} of the wall time", share(seconds)))
     });
     let lists = [
+        (crate::incidents::INCIDENTS, crate::incidents::lines(judgement)),
         ("MPI", facts.map(|(label, text)| format!("{label}: {text}")).collect()),
         ("Time in MPI", calls.collect()),
         ("Compared", comparisons.chain(contrasts).collect()),

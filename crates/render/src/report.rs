@@ -5,7 +5,7 @@ use railcheck_model::{ClusterCommand, Finding, Matrix, Point, RankSummary, Repor
 use crate::chart::{chart, rate_text};
 use crate::entry::{Entry, Room};
 use crate::page::{BOLD, DIM, Layout, PLAIN, Page, verdict_style};
-use crate::{comparison, fold, matrix, mpi, ranks};
+use crate::{comparison, fold, incidents, matrix, mpi, ranks};
 
 /// Entries after these get only their headings.
 const MOST_ENTRIES: usize = 12;
@@ -72,6 +72,7 @@ pub fn report(report: &Report, layout: Layout) -> String {
     remarks(&mut page, fold::DIFFERENCES, fold::differences(judgement));
     rank_states(&mut page, &judgement.ranks);
     remarks(&mut page, ranks::TIMELINE, ranks::timeline(judgement));
+    remarks(&mut page, incidents::INCIDENTS, incidents::lines(judgement));
     findings(&mut page, &judgement.findings);
     for (heading, lines) in fold::remarks(judgement) {
         remarks(&mut page, heading, lines);

@@ -13,6 +13,7 @@ mod rule;
 mod suspects;
 #[cfg(test)]
 mod tests;
+pub mod watch;
 
 pub use analysis::collective::{CollectiveStanding, GroupOutcome, collective_outcomes, culprits_and_cleared};
 pub use analysis::contrast::figure_of;

@@ -5,6 +5,7 @@
 
 mod listing;
 mod migrations;
+mod watch;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 
 pub use listing::Filter;
 pub use railcheck_model::RunSummary;
+pub use watch::{OpenIncident, WatchStore};
 
 /// How long a command waits for another one's write.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -52,19 +54,24 @@ pub struct Retention {
     pub keep_days: Option<std::num::NonZeroU16>,
 }
 
+fn connect(file: &Path, busy_timeout: Duration) -> Result<Connection, StoreError> {
+    if let Some(folder) = file.parent() {
+        // Reports name a site's nodes and addresses, and login nodes are shared.
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    let connection = Connection::open(file)?;
+    connection.busy_timeout(busy_timeout)?;
+    Ok(connection)
+}
+
 pub struct History {
     connection: Connection,
 }
 
 impl History {
     pub fn open(file: &Path) -> Result<Self, StoreError> {
-        if let Some(folder) = file.parent() {
-            // Reports name a site's nodes and addresses, and login nodes are shared.
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        }
-        let mut connection = Connection::open(file)?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
-        migrations::apply(&mut connection)?;
+        let mut connection = connect(file, BUSY_TIMEOUT)?;
+        migrations::apply(&mut connection, migrations::HISTORY)?;
         Ok(Self { connection })
     }
 

@@ -5,7 +5,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::StoreError;
 
 /// The index has all that a list of runs shows, so listing never reads the large documents.
-const STEPS: &[&str] = &["
+pub(crate) const HISTORY: &[&str] = &["
     CREATE TABLE runs (
         number INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -26,22 +26,24 @@ const STEPS: &[&str] = &["
 ", "
     -- New evidence holds observations, which a release that knows only version 2 would take for no results at all.
     -- Older rows stay as they are, and Evidence::from_json reads both.
+", "
+    -- A run may be of `watch`, whose request a release that knows only version 3 can't read.
 "];
 
-pub(crate) fn apply(connection: &mut Connection) -> Result<(), StoreError> {
-    if version(connection)? == STEPS.len() {
+pub(crate) fn apply(connection: &mut Connection, steps: &[&str]) -> Result<(), StoreError> {
+    if version(connection, steps)? == steps.len() {
         return Ok(());
     }
     // The version is read again under the write lock, since another command may be migrating at this moment.
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for step in &STEPS[version(&transaction)?..] {
+    for step in &steps[version(&transaction, steps)?..] {
         transaction.execute_batch(step)?;
     }
-    transaction.pragma_update(None, "user_version", STEPS.len() as u32)?;
+    transaction.pragma_update(None, "user_version", steps.len() as u32)?;
     Ok(transaction.commit()?)
 }
 
-fn version(connection: &Connection) -> Result<usize, StoreError> {
+fn version(connection: &Connection, steps: &[&str]) -> Result<usize, StoreError> {
     let found = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
-    if found > STEPS.len() { Err(StoreError::Newer { found, known: STEPS.len() }) } else { Ok(found) }
+    if found > steps.len() { Err(StoreError::Newer { found, known: steps.len() }) } else { Ok(found) }
 }

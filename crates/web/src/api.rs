@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use railcheck_model::{Paste, hostlist};
+use railcheck_model::{Incident, Paste, hostlist};
 use railcheck_options::Form;
 use railcheck_options::flags::LINK;
 use serde_json::{Map, Value, json};
@@ -23,6 +23,8 @@ pub(crate) fn routes() -> Router<Arc<Console>> {
     Router::new()
         .route("/openapi.json", get(async || Json(crate::openapi::document())))
         .route("/clusters", get(clusters))
+        .route("/incidents", get(incidents))
+        .route("/incidents/{id}", get(incident))
         .route("/runs", get(list).post(start))
         .route("/runs/{id}", get(report))
         .route("/runs/{id}/status", get(status))
@@ -34,6 +36,19 @@ async fn clusters(console: Shared) -> Json<Value> {
     let all = console.engine.config.clusters.iter();
     let all = all.map(|(name, cluster)| json!({ "name": name, "nodes": cluster.nodes.as_ref().map(|nodes| hostlist::fold(&nodes.value.0)) }));
     Json(json!({ "clusters": all.collect::<Vec<Value>>() }))
+}
+
+async fn incidents(State(console): Shared, query: RawQuery) -> Result<Json<Value>, Problem> {
+    let query = Values::of_query(query);
+    if let Some(name) = query.other_than(&["since", "until", "nodes"]) {
+        return Err(Problem::in_field(name, "the filters are since, until, nodes"));
+    }
+    let record = blocking(move || console.watched(&query)).await?;
+    Ok(Json(json!({ "nodes": hostlist::fold(&record.nodes), "incidents": record.incidents, "gaps": record.gaps })))
+}
+
+async fn incident(State(console): Shared, Path(id): Path<String>) -> Result<Json<Incident>, Problem> {
+    blocking(move || console.incident(&id)).await.map(|(incident, _)| Json(incident))
 }
 
 async fn list(State(console): Shared, query: RawQuery) -> Result<Json<Value>, Problem> {

@@ -4,6 +4,7 @@ mod actions;
 mod api;
 mod console;
 mod guard;
+mod metrics;
 mod nodes;
 mod openapi;
 mod orders;
@@ -13,6 +14,7 @@ mod problem;
 mod queue;
 mod runner;
 mod values;
+mod watched;
 
 use std::sync::Arc;
 
@@ -23,6 +25,7 @@ use tokio::net::TcpListener;
 
 use console::Console;
 use guard::{Guard, MOST_BODY_BYTES};
+pub use metrics::serve_metrics;
 use queue::Queue;
 
 /// Gives `announce` the address with its token, and serves until `stop`. Runs are then cancelled, and stored.

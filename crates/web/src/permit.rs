@@ -24,6 +24,7 @@ pub(crate) fn stored_request(request: &Request, engine: &Engine) -> Result<(), S
             let has_form = match stored.command {
                 ClusterCommand::Test(kind) => Form::of_test(kind).is_some(),
                 ClusterCommand::Check | ClusterCommand::Diagnose | ClusterCommand::Job => true,
+                ClusterCommand::Watch => false,
             };
             has_form && engine.complete(allowed_part(stored)).is_ok_and(|completed| completed == **stored)
         }

@@ -120,7 +120,7 @@ impl Console {
                     last.next_due = Instant::now() + CHECKPOINT_INTERVAL.max(now.elapsed() * CHECKPOINT_SHARE);
                 }
             }
-            Progress::Output(_) => {}
+            Progress::Output(_) | Progress::Watching(_) | Progress::Incident(_) | Progress::Warning(_) => {}
         };
         match self.engine.run(request.clone(), ticket, &report, cancelled).await {
             Ok(run) => self.engine.save(&run),

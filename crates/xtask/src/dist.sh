@@ -16,7 +16,7 @@ for pair in x86_64:amd64 aarch64:arm64; do
 
     install -D "$program" "$root/usr/bin/railcheck"
     install -D -m 644 -t "$share/doc/railcheck" LICENSE README.md
-    cp -r docs "$share/doc/railcheck"
+    cp -r docs contrib "$share/doc/railcheck"
     mkdir -p "$share/man/man1" "$share/bash-completion/completions" "$share/zsh/site-functions" "$share/fish/vendor_completions.d"
     "$railcheck" man-pages "$share/man/man1"
     gzip -9n "$share"/man/man1/*

@@ -5,7 +5,7 @@ use railcheck_native::verbs::{Call, Completion, Path, VerbsError};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-pub(super) fn explain(error: VerbsError) -> Failure {
+pub(crate) fn explain(error: VerbsError) -> Failure {
     let VerbsError::Call { call, source } = &error else {
         let cause = if matches!(error, VerbsError::Gpu(_)) { Cause::GpuMemory } else { Cause::VerbsUnusable };
         return Failure::new(cause, error.to_string());

@@ -13,7 +13,7 @@ use railcheck_native::verbs::{Channel, ChannelSpec, Device, Limits, Path, Peer, 
 use serde::{Deserialize, Serialize};
 
 use crate::{RdmaAdapter, Side, Stop, Test};
-use failure::explain;
+pub(crate) use failure::explain;
 use queue::Queue;
 
 /// perftest's default. At 400 Gb/s and 64 KiB it holds 170 us of work.

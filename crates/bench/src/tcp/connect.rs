@@ -45,7 +45,7 @@ pub(super) fn listen(adapter: &TcpAdapter) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-pub(super) fn datagram(adapter: &TcpAdapter) -> io::Result<UdpSocket> {
+pub(crate) fn datagram(adapter: &TcpAdapter) -> io::Result<UdpSocket> {
     Ok(first_free(adapter, Type::DGRAM)?.into())
 }
 

@@ -15,6 +15,8 @@ use railcheck_model::{Cause, End, Failure, LinkTest, Reading};
 use serde::{Deserialize, Serialize};
 use socket2::SockRef;
 
+pub(crate) use connect::datagram;
+
 use crate::cpu::CpuWait;
 use crate::{Side, Stop, TcpAdapter, Test};
 

@@ -25,37 +25,6 @@ impl Session<'_> {
         self.tested_ports().into_iter().filter_map(Port::guid).collect()
     }
 
-    /// The ports of this machine that may be on the rails' subnet. Left to themselves, the tools take the first
-    /// active port, which may be on a storage fabric or lead to the NVSwitches.
-    fn lookouts(&self) -> Vec<FabricRequest> {
-        let tested = self.tested_ports();
-        let mut own = railcheck_collect::host(&Root::live(), &Scope::default()).ports;
-        if own.is_empty() {
-            return vec![FabricRequest::default()];
-        }
-        own.retain(|port| port.is_active() && port.guid().is_some());
-        own.retain(|port| tested.iter().any(|other| other.manager_lid == port.manager_lid));
-        own.sort_by_key(|port| tested.iter().all(|other| other.guid() != port.guid()));
-        let request = |port: Port| FabricRequest {
-            device: Some(port.device),
-            port: Some(port.number),
-            ..FabricRequest::default()
-        };
-        own.into_iter().take(MOST_DISCOVERIES).map(request).collect()
-    }
-
-    async fn find_fabric(&self, guids: &BTreeSet<u64>) -> Result<Survey, String> {
-        let mut why = "this machine is on another fabric than the nodes".to_owned();
-        for request in self.lookouts() {
-            match Survey::start(&request).await {
-                Ok(survey) if survey.fabric.places().keys().any(|guid| guids.contains(guid)) => return Ok(survey),
-                Ok(_) => {}
-                Err(error) => why = error,
-            }
-        }
-        Err(why)
-    }
-
     /// A run reads one subnet.
     fn list_other_subnets(&mut self, survey: &Survey) {
         let places = survey.fabric.places();
@@ -79,7 +48,7 @@ impl Session<'_> {
             return None;
         }
         self.tell("reading the fabric".to_owned());
-        let survey = self.find_fabric(&guids).await;
+        let survey = find_fabric(&self.tested_ports()).await;
         let survey = survey
             .map_err(|why| {
                 self.evidence.skipped.push(Skipped::new("fabric", format!("{why}; `railcheck fabric` says more")))
@@ -103,4 +72,32 @@ impl Session<'_> {
         }
         survey.finish(&mut self.evidence).await;
     }
+}
+
+/// The ports of this machine that may be on the rails' subnet. Left to themselves, the tools take the first
+/// active port, which may be on a storage fabric or lead to the NVSwitches.
+fn lookouts(tested: &[&Port]) -> Vec<FabricRequest> {
+    let mut own = railcheck_collect::host(&Root::live(), &Scope::default()).ports;
+    if own.is_empty() {
+        return vec![FabricRequest::default()];
+    }
+    own.retain(|port| port.is_active() && port.guid().is_some());
+    own.retain(|port| tested.iter().any(|other| other.manager_lid == port.manager_lid));
+    own.sort_by_key(|port| tested.iter().all(|other| other.guid() != port.guid()));
+    let request =
+        |port: Port| FabricRequest { device: Some(port.device), port: Some(port.number), ..FabricRequest::default() };
+    own.into_iter().take(MOST_DISCOVERIES).map(request).collect()
+}
+
+pub(super) async fn find_fabric(tested: &[&Port]) -> Result<Survey, String> {
+    let guids: BTreeSet<u64> = tested.iter().filter_map(|port| port.guid()).collect();
+    let mut why = "this machine is on another fabric than the nodes".to_owned();
+    for request in lookouts(tested) {
+        match Survey::start(&request).await {
+            Ok(survey) if survey.fabric.places().keys().any(|guid| guids.contains(guid)) => return Ok(survey),
+            Ok(_) => {}
+            Err(error) => why = error,
+        }
+    }
+    Err(why)
 }

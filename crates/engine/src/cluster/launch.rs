@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use railcheck_fleet::launcher::{Kubernetes, PodRun, Slurm, Ssh, Transport};
 use railcheck_fleet::{AgentImage, Launcher};
-use railcheck_model::{Seconds, TestKind, Via};
+use railcheck_model::{ClusterCommand, Seconds, TestKind, Via};
 
 use super::collective::longest_split;
 use super::{Session, plan};
@@ -17,6 +17,7 @@ const SCHEDULED_LOGIN_FACTOR: u32 = 6;
 const MOST_RAILS: usize = 16;
 /// Rails that share links may take turns, and each may be retested alone.
 const SLACK: u32 = 4;
+const LONG_WATCH: Duration = Duration::from_secs(7 * 86_400);
 const START_AND_FINISH: Duration = Duration::from_secs(180);
 
 impl Session<'_> {
@@ -30,6 +31,10 @@ impl Session<'_> {
         let planned = plan::plan(request, nodes.len(), MOST_RAILS, request.test.budget).seconds.duration();
         let longest =
             request.test.budget.map_or(planned * SLACK + longest_split(request, nodes.len()), Seconds::duration);
+        // Pods that are made for a watch have to last as long as it does.
+        let watched = (request.command == ClusterCommand::Watch)
+            .then(|| request.watch.duration.map_or(LONG_WATCH, Seconds::duration));
+        let longest = watched.unwrap_or(longest);
         let time = [planned, longest.max(planned)].map(|time| time + START_AND_FINISH);
         if let Some(job) = request.job.slurm_job.filter(|_| nodes.is_empty()) {
             nodes = Slurm::nodes_of(job).await?;

@@ -13,6 +13,7 @@ mod rails;
 pub(crate) mod request;
 mod settings;
 mod transfers;
+pub(crate) mod watch;
 
 use std::time::Instant;
 
@@ -22,7 +23,7 @@ use railcheck_model::{Area, Category, ClusterCommand, ClusterRequest, Evidence, 
 use railcheck_options::OptionError;
 use railcheck_options::flags::FORCE;
 
-use crate::{Config, EngineError, Progress, Reporter};
+use crate::{Config, Engine, EngineError, Progress, Reporter, Ticket};
 use ladder::Ladder;
 use nodes::Nodes;
 
@@ -60,8 +61,9 @@ impl Session<'_> {
 }
 
 pub(crate) async fn gather(
+    engine: &Engine,
     request: &ClusterRequest,
-    config: &Config,
+    ticket: &Ticket,
     progress: Reporter<'_>,
     cancelled: impl Future<Output = ()>,
 ) -> Result<Evidence, EngineError> {
@@ -83,10 +85,14 @@ pub(crate) async fn gather(
         evidence.add_host(host.hostname.clone(), host);
         return Ok(evidence);
     }
+    if let Some(since) = request.watch.since {
+        engine.add_the_past(&request.nodes, [since, request.watch.until.unwrap_or(ticket.started)], &mut evidence)?;
+        return Ok(evidence);
+    }
     let category = evidence.categories.first().copied().unwrap_or(Category::Collective);
     let mut session = Session {
         request,
-        config,
+        config: &engine.config,
         progress,
         evidence,
         nodes: Nodes::default(),
@@ -95,6 +101,11 @@ pub(crate) async fn gather(
         job_ends: None,
         category,
     };
+    if request.command == ClusterCommand::Watch {
+        let outcome = session.watch(engine, ticket, cancelled).await;
+        let evidence = session.finish().await;
+        return outcome.map(|()| evidence);
+    }
     let work = async {
         let (launcher, names) = session.launcher().await?;
         let deadline = request.test.budget.map(|budget| Instant::now() + budget.duration());

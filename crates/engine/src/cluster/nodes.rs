@@ -14,7 +14,7 @@ use railcheck_model::{
 use super::Session;
 
 /// Logins under way at once.
-const FAN_OUT: usize = 64;
+pub(super) const FAN_OUT: usize = 64;
 
 const TRAFFIC_WINDOW: Duration = Duration::from_millis(300);
 const BUSY_SHARE: f64 = 0.05;

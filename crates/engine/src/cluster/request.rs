@@ -26,8 +26,19 @@ pub(crate) fn complete(mut request: ClusterRequest, config: &Config) -> Result<C
         Some(name) => config.cluster(name).map_err(|message| OptionError::new(&CLUSTER, message))?,
         None => &NamedCluster::default(),
     };
+    let asked_via = request.via;
     request.via = request.via.or(request.job.slurm_job.map(|_| Via::Slurm));
     request.via = request.via.or((request.pods != Default::default()).then_some(Via::Kubernetes)).or(cluster.via);
+    // A watch can't take nodes from the jobs that it is there to watch.
+    if request.command == ClusterCommand::Watch && request.via == Some(Via::Slurm) && Slurm::job_nodes().is_none() {
+        if asked_via.is_some() && request.watch.since.is_none() {
+            refuse(
+                &VIA,
+                format!("outside a job, {VIA} slurm would take the nodes from the jobs to be watched; use {VIA} ssh"),
+            )?;
+        }
+        request.via = Some(Via::Ssh);
+    }
     request.expect = request.expect.or(cluster.expect.clone());
     request.hardware.link = request.hardware.link.or(cluster.link.as_ref().map(|link| link.value));
     request.agent_dir = request.agent_dir.or(cluster.agent_dir.clone()).or(config.agent_dir.clone());
@@ -49,6 +60,7 @@ pub(crate) fn complete(mut request: ClusterRequest, config: &Config) -> Result<C
     validate_protocol(&request.test)?;
     validate_work(&request)?;
     validate_launcher(&request)?;
+    validate_watch(&request)?;
     if request.test.gdr
         && request.command == ClusterCommand::Test(TestKind::Latency)
         && request.test.operation == Operation::Write
@@ -65,6 +77,18 @@ fn validate_job(request: &ClusterRequest) -> Result<(), OptionError> {
         refuse(&IMAGE, format!("a new pod can't see the job's processes; name its pods with {SELECTOR}"))
     } else if request.job.pid.is_some() && request.nodes.len() > 1 {
         refuse(&PID, format!("{PID} names a process of one node; for several nodes use {MATCH}"))
+    } else {
+        Ok(())
+    }
+}
+
+fn validate_watch(request: &ClusterRequest) -> Result<(), OptionError> {
+    if request.command != ClusterCommand::Watch {
+        Ok(())
+    } else if !request.watch.probe && request.test != TestOptions::default() {
+        refuse(&PROBE, format!("the options for probes need {PROBE}"))
+    } else if request.watch.probe && request.nodes.len() < 2 && request.pods.selector.is_none() {
+        refuse(&PROBE, format!("{PROBE} sends packets between nodes, so it needs two or more in {NODES}"))
     } else {
         Ok(())
     }

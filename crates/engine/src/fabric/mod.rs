@@ -75,12 +75,15 @@ fn reading_of(engine: &Engine, name: &str) -> Result<Baseline, EngineError> {
 
 fn baseline_of(history: &History, id: &str) -> Result<Option<Baseline>, StoreError> {
     let Some(fabric) = history.evidence(id)?.fabric else { return Ok(None) };
-    let mut devices = fabric.devices;
+    Ok(Some((format!("run {id}"), as_baseline(fabric.devices))))
+}
+
+pub(crate) fn as_baseline(mut devices: Vec<FabricDevice>) -> Fabric {
     for port in devices.iter_mut().flat_map(|device| device.ports.values_mut()) {
         port.counters = Default::default();
         port.counters_before = Default::default();
     }
-    Ok(Some((format!("run {id}"), Fabric { devices, ..Fabric::default() })))
+    Fabric { devices, ..Fabric::default() }
 }
 
 /// The newest run that read the same fabric, however many other runs came after it.

@@ -8,7 +8,7 @@ use railcheck_model::GpuVendor;
 
 use crate::GpuError;
 pub use device::{Device, GpuBuffer, PinnedBuffer};
-pub use monitor::{Monitor, MonitorError};
+pub use monitor::{Monitor, MonitorError, Vitals};
 pub(crate) use runtime::{Context, Runtime};
 
 /// One vendor's software.

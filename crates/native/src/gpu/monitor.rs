@@ -1,6 +1,8 @@
 //! What a vendor's management interface has to tell of one GPU.
 
-use railcheck_model::{BitRate, Gpu, PcieLink};
+use std::collections::BTreeSet;
+
+use railcheck_model::{BitRate, Gpu, PcieLink, Throttle};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum MonitorError {
@@ -17,7 +19,24 @@ pub enum MonitorError {
     Hidden,
 }
 
-pub trait Monitor {
+/// What changes from second to second, and takes few calls.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Vitals {
+    pub throttles: Option<BTreeSet<Throttle>>,
+    pub megahertz: Option<u32>,
+    pub celsius: Option<u32>,
+    /// Since the driver was loaded.
+    pub corrected_errors: Option<u64>,
+    pub uncorrected_errors: Option<u64>,
+}
+
+pub trait Monitor: Send {
+    /// An error only if the GPU is lost.
+    fn vitals(&self) -> Result<Vitals, MonitorError>;
+
+    /// How often its links to other GPUs had to recover.
+    fn link_recoveries(&self) -> Option<u64>;
+
     /// Adds its state at this moment to what is known of it. What could not be read stays unread.
     fn state(&self, known: Gpu) -> Gpu;
 

@@ -1,13 +1,14 @@
 //! NVIDIA's management library, loaded at run time. Only queries are bound, and each may be missing or refused.
 //! Any call can hang on a sick GPU, so callers run this under a deadline.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_void};
 
 use libloading::Library;
 use railcheck_model::{BitRate, Bytes, Gpu, PcieLink, Recovery, Throttle};
 
 use super::nvml_layout::{self, BasicFabricInfo, FabricInfo, FieldValue};
-use crate::gpu::{Monitor, MonitorError};
+use crate::gpu::{Monitor, MonitorError, Vitals};
 
 // Values of nvmlReturn_t.
 const SUCCESS: u32 = 0;
@@ -26,6 +27,10 @@ const VERSION_MISMATCH: u32 = 18;
 const UNKNOWN: u32 = 999;
 
 const MAX_NVLINKS: u32 = 36;
+const CLOCK_SM: u32 = 1;
+// Values of nvmlMemoryErrorType_t.
+const CORRECTED: u32 = 0;
+const UNCORRECTED: u32 = 1;
 
 /// The bits of nvmlClocksEventReason.
 const THROTTLES: [(u64, Throttle); 7] = [
@@ -57,11 +62,14 @@ macro_rules! call {
     }};
 }
 
-/// It is never shut down or unloaded: the process that uses it is short-lived.
+/// It is never shut down or unloaded: that can hang, and it ends with the process.
 #[derive(Clone, Copy)]
 struct Nvml(&'static Library);
 
 pub(super) struct Device(Nvml, Handle);
+
+// SAFETY: nvml.h says that NVML is thread-safe, and a handle belongs to no thread.
+unsafe impl Send for Device {}
 
 fn text(fill: impl FnOnce(*mut c_char, u32) -> Option<u32>) -> Option<String> {
     let mut buffer = [0u8; 128];
@@ -139,14 +147,15 @@ impl Device {
         self.value::<u32>("nvmlDeviceGetPersistenceMode").map(|mode| mode != 0)
     }
 
-    fn throttle_reasons(&self) -> Option<u64> {
-        self.value("nvmlDeviceGetCurrentClocksEventReasons")
-            .or_else(|| self.value("nvmlDeviceGetCurrentClocksThrottleReasons"))
+    fn throttles(&self) -> Option<BTreeSet<Throttle>> {
+        let reasons: u64 = self
+            .value("nvmlDeviceGetCurrentClocksEventReasons")
+            .or_else(|| self.value("nvmlDeviceGetCurrentClocksThrottleReasons"))?;
+        Some(THROTTLES.iter().filter(|(bit, _)| reasons & bit != 0).map(|(_, throttle)| *throttle).collect())
     }
 
     /// The SM clock in MHz: now, and at most.
     fn clock(&self) -> [Option<u32>; 2] {
-        const CLOCK_SM: u32 = 1;
         ["nvmlDeviceGetClockInfo", "nvmlDeviceGetMaxClockInfo"].map(|name| self.chosen(name, CLOCK_SM))
     }
 
@@ -169,10 +178,9 @@ impl Device {
     }
 
     /// Since the driver was loaded.
-    fn uncorrected_errors(&self) -> Option<u64> {
-        const UNCORRECTED: u32 = 1;
+    fn memory_errors(&self, kind: u32) -> Option<u64> {
         const VOLATILE: u32 = 0;
-        self.counter("nvmlDeviceGetTotalEccErrors", UNCORRECTED, VOLATILE)
+        self.counter("nvmlDeviceGetTotalEccErrors", kind, VOLATILE)
     }
 
     /// Whether a remap, or on older GPUs a page's retirement, awaits a reset; and whether a remap has failed.
@@ -239,9 +247,28 @@ impl Device {
 }
 
 impl Monitor for Device {
+    fn vitals(&self) -> Result<Vitals, MonitorError> {
+        let mut celsius = 0;
+        let status = call!(self.0, "nvmlDeviceGetTemperature", self.1 => Handle, 0 => u32, &mut celsius => *mut u32);
+        if status == Some(GPU_IS_LOST) {
+            return Err(MonitorError::Lost("the driver has lost the GPU".to_owned()));
+        }
+        Ok(Vitals {
+            throttles: self.throttles(),
+            megahertz: self.chosen("nvmlDeviceGetClockInfo", CLOCK_SM),
+            celsius: (status == Some(SUCCESS)).then_some(celsius),
+            corrected_errors: self.memory_errors(CORRECTED),
+            uncorrected_errors: self.memory_errors(UNCORRECTED),
+        })
+    }
+
+    /// The total takes one call, where the driver has it.
+    fn link_recoveries(&self) -> Option<u64> {
+        self.field(nvml_layout::NVLINK_RECOVERIES_TOTAL, 0).or_else(|| self.nvlink_errors())
+    }
+
     fn state(&self, known: Gpu) -> Gpu {
-        let reasons = self.throttle_reasons();
-        let active = THROTTLES.iter().filter(|(bit, _)| reasons.is_some_and(|reasons| reasons & bit != 0));
+        let throttles = self.throttles();
         let [memory, bar1] = self.sizes();
         let [remap_pending, remap_failed] = self.remapping();
         let fabric = self.fabric().unwrap_or_default();
@@ -252,14 +279,14 @@ impl Monitor for Device {
             model: self.model(),
             vbios: self.vbios(),
             persistence: self.persistence(),
-            throttles: active.map(|(_, throttle)| *throttle).collect(),
-            throttles_read: reasons.is_some(),
+            throttles_read: throttles.is_some(),
+            throttles: throttles.unwrap_or_default(),
             clock: self.clock(),
             celsius: self.celsius(),
             memory: memory.map(Bytes),
             bar1: bar1.map(Bytes).or(known.bar1),
             mig: self.mig(),
-            uncorrected_errors: self.uncorrected_errors(),
+            uncorrected_errors: self.memory_errors(UNCORRECTED),
             remap_pending,
             remap_failed,
             nvlinks: self.nvlinks(),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use railcheck_model::{FabricProblem, NvlinkFabric};
 
+pub(super) const NVLINK_RECOVERIES_TOTAL: u32 = 59;
 pub(super) const NVLINK_SPEED_COMMON: u32 = 90;
 pub(super) const NVLINK_SPEED: u32 = 164;
 pub(super) const NVLINK_RECOVERY_EVENTS: u32 = 215;
@@ -109,7 +110,8 @@ impl FabricInfo {
 pub(crate) fn conditions() -> Vec<String> {
     use std::mem::offset_of;
     let basic = offset_of!(FabricInfo, basic);
-    let equal: [(&str, usize); 24] = [
+    let equal: [(&str, usize); 25] = [
+        ("NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL", NVLINK_RECOVERIES_TOTAL as usize),
         ("NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON", NVLINK_SPEED_COMMON as usize),
         ("NVML_FI_DEV_NVLINK_GET_SPEED", NVLINK_SPEED as usize),
         ("NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS", NVLINK_RECOVERY_EVENTS as usize),

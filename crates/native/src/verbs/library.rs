@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use libloading::Library;
 
 use super::VerbsError;
-use super::sys::{Context, DeviceAttr, Ece, Mr, PortAttr, Qp, QpAttr, QpInitAttr};
+use super::sys::{AhAttr, CompChannel, Context, DeviceAttr, Ece, Mr, PortAttr, Qp, QpAttr, QpInitAttr};
 
 type Handle = *mut c_void;
 type RegisterWithFlags = unsafe extern "C" fn(Handle, *mut c_void, usize, u64, c_uint) -> *mut Mr;
@@ -27,6 +27,7 @@ macro_rules! functions {
             /// Both were added in rdma-core 31.
             pub(super) ibv_query_ece: Option<EceCall>,
             pub(super) ibv_set_ece: Option<EceCall>,
+            pub(super) datagrams: Option<DatagramVerbs>,
         }
 
         impl Verbs {
@@ -39,6 +40,7 @@ macro_rules! functions {
                         ibv_reg_dmabuf_mr: library.get("ibv_reg_dmabuf_mr").ok().map(|symbol| *symbol),
                         ibv_query_ece: library.get("ibv_query_ece").ok().map(|symbol| *symbol),
                         ibv_set_ece: library.get("ibv_set_ece").ok().map(|symbol| *symbol),
+                        datagrams: DatagramVerbs::bind(library).ok(),
                     })
                 }
             }
@@ -64,6 +66,32 @@ functions! {
     ibv_create_qp(Handle, *mut QpInitAttr) -> *mut Qp;
     ibv_modify_qp(*mut Qp, *mut QpAttr, c_int) -> c_int;
     ibv_destroy_qp(*mut Qp) -> c_int;
+}
+
+/// What only datagrams need. It is bound apart, so that reliable connections work without it.
+pub(super) struct DatagramVerbs {
+    pub ibv_create_comp_channel: unsafe extern "C" fn(*mut Context) -> *mut CompChannel,
+    pub ibv_destroy_comp_channel: unsafe extern "C" fn(*mut CompChannel) -> c_int,
+    pub ibv_get_cq_event: unsafe extern "C" fn(*mut CompChannel, *mut Handle, *mut Handle) -> c_int,
+    pub ibv_ack_cq_events: unsafe extern "C" fn(Handle, c_uint),
+    pub ibv_create_ah: unsafe extern "C" fn(Handle, *mut AhAttr) -> Handle,
+    pub ibv_destroy_ah: unsafe extern "C" fn(Handle) -> c_int,
+}
+
+impl DatagramVerbs {
+    fn bind(library: &'static Library) -> Result<Self, libloading::Error> {
+        // SAFETY: the signatures are those of infiniband/verbs.h, and the library stays loaded.
+        unsafe {
+            Ok(Self {
+                ibv_create_comp_channel: *library.get("ibv_create_comp_channel")?,
+                ibv_destroy_comp_channel: *library.get("ibv_destroy_comp_channel")?,
+                ibv_get_cq_event: *library.get("ibv_get_cq_event")?,
+                ibv_ack_cq_events: *library.get("ibv_ack_cq_events")?,
+                ibv_create_ah: *library.get("ibv_create_ah")?,
+                ibv_destroy_ah: *library.get("ibv_destroy_ah")?,
+            })
+        }
+    }
 }
 
 impl Verbs {

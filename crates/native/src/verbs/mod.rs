@@ -1,6 +1,7 @@
-//! RDMA reliable connections on libibverbs, which is loaded at run time.
+//! RDMA reliable connections and datagrams on libibverbs, which is loaded at run time.
 
 mod channel;
+mod datagrams;
 mod device;
 mod library;
 mod memory;
@@ -10,6 +11,7 @@ mod sys;
 use std::io;
 
 pub use channel::{Channel, ChannelSpec, Completion, Path, Peer, Verb, Work, WorkId};
+pub use datagrams::{Datagrams, Destination};
 pub use device::{Device, Limits, PortInfo};
 pub use library::Verbs;
 
@@ -21,6 +23,8 @@ pub enum VerbsError {
     NoDevice(String),
     #[error(transparent)]
     Gpu(#[from] crate::GpuError),
+    #[error("a work request ended with status {0}")]
+    Completion(u32),
     #[error("{call} failed: {source}")]
     Call { call: Call, source: io::Error },
 }
@@ -48,6 +52,8 @@ pub enum Call {
     ToReceive,
     #[error("ibv_modify_qp to RTS")]
     ToSend,
+    #[error("ibv_create_ah")]
+    CreateAh,
     #[error("posting work")]
     Post,
     #[error("ibv_poll_cq")]

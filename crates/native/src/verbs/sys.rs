@@ -51,15 +51,18 @@ macro_rules! c_constants {
 }
 
 pub(super) type PollCq = unsafe extern "C" fn(*mut c_void, c_int, *mut Wc) -> c_int;
+pub(super) type RequestNotify = unsafe extern "C" fn(*mut c_void, c_int) -> c_int;
 pub(super) type PostSend = unsafe extern "C" fn(*mut Qp, *mut SendWr, *mut *mut SendWr) -> c_int;
 pub(super) type PostRecv = unsafe extern "C" fn(*mut Qp, *mut RecvWr, *mut *mut RecvWr) -> c_int;
 
 c_structs! {
     // Posting and polling are inline in the header: they call through this table, and have no symbol.
     prefix Context = "ibv_context" {
-        device: *mut c_void, _before_poll: [usize; 11], poll_cq: Option<PollCq> = "ops.poll_cq", _before_post: [usize; 13],
+        device: *mut c_void, _before_poll: [usize; 11], poll_cq: Option<PollCq> = "ops.poll_cq",
+        req_notify_cq: Option<RequestNotify> = "ops.req_notify_cq", _before_post: [usize; 12],
         post_send: Option<PostSend> = "ops.post_send", post_recv: Option<PostRecv> = "ops.post_recv",
     }
+    prefix CompChannel = "ibv_comp_channel" { _context: usize, fd: c_int }
     prefix Mr = "ibv_mr" { _pointers_and_length: [usize; 4], _handle: u32, lkey: u32, rkey: u32 }
     prefix Qp = "ibv_qp" { _pointers: [usize; 6], _handle: u32, qp_num: u32 }
     whole DeviceAttr = "ibv_device_attr" {
@@ -93,7 +96,7 @@ c_structs! {
     }
     whole Mlx5QpInitAttr = "mlx5dv_qp_init_attr" { comp_mask: u64, create_flags: u32, _rest: [u64; 3] }
     whole QpAttr = "ibv_qp_attr" {
-        qp_state: u32, _current_state: u32, path_mtu: u32, _migration_and_qkey: [u32; 2], rq_psn: u32, sq_psn: u32,
+        qp_state: u32, _current_state: u32, path_mtu: u32, _migration: u32, qkey: u32, rq_psn: u32, sq_psn: u32,
         dest_qp_num: u32, qp_access_flags: u32, _cap: QpCap, ah_attr: AhAttr, _alt_ah_attr: AhAttr, pkey_index: u16,
         _alt_pkey_and_draining: [u8; 4], max_rd_atomic: u8, max_dest_rd_atomic: u8, min_rnr_timer: u8, port_num: u8,
         timeout: u8, retry_cnt: u8, rnr_retry: u8, _alt_port_and_timeout: [u8; 2], _rate_limit: u32,
@@ -104,6 +107,11 @@ c_structs! {
         wr_id: u64, next: *mut SendWr, sg_list: *mut Sge, num_sge: c_int, opcode: u32, send_flags: u32,
         _immediate: u32, remote_addr: u64 = "wr.rdma.remote_addr", rkey: u32 = "wr.rdma.rkey", _rest: [u32; 19],
     }
+    whole DatagramWr = "ibv_send_wr" {
+        wr_id: u64, next: *mut SendWr, sg_list: *mut Sge, num_sge: c_int, opcode: u32, send_flags: u32,
+        _immediate: u32, ah: *mut c_void = "wr.ud.ah", remote_qpn: u32 = "wr.ud.remote_qpn",
+        remote_qkey: u32 = "wr.ud.remote_qkey", _rest: [u32; 18],
+    }
     whole RecvWr = "ibv_recv_wr" { wr_id: u64, next: *mut RecvWr, sg_list: *mut Sge, num_sge: c_int }
 }
 
@@ -113,6 +121,7 @@ c_constants! {
     IBV_QPF_GRH_REQUIRED = 1,
     IBV_MTU_256 = 1,
     IBV_QPT_RC = 2,
+    IBV_QPT_UD = 4,
     IBV_QPS_INIT = 1,
     IBV_QPS_RTR = 2,
     IBV_QPS_RTS = 3,
@@ -124,11 +133,13 @@ c_constants! {
     IBV_WR_SEND = 2,
     IBV_WR_RDMA_READ = 4,
     IBV_SEND_SIGNALED = 1 << 1,
+    IBV_SEND_SOLICITED = 1 << 2,
     IBV_SEND_INLINE = 1 << 3,
     IBV_QP_STATE = 1,
     IBV_QP_ACCESS_FLAGS = 1 << 3,
     IBV_QP_PKEY_INDEX = 1 << 4,
     IBV_QP_PORT = 1 << 5,
+    IBV_QP_QKEY = 1 << 6,
     IBV_QP_AV = 1 << 7,
     IBV_QP_PATH_MTU = 1 << 8,
     IBV_QP_TIMEOUT = 1 << 9,

@@ -8,6 +8,7 @@ mod mpi;
 mod nodes;
 mod stages;
 mod traffic;
+mod watch;
 mod work;
 
 pub use audit::*;
@@ -18,4 +19,5 @@ pub use mpi::*;
 pub use nodes::*;
 pub use stages::*;
 pub use traffic::*;
+pub use watch::*;
 pub use work::*;

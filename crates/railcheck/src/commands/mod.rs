@@ -12,6 +12,7 @@ mod mpi_rank;
 mod rules;
 mod runs;
 mod serve;
+mod watch;
 
 use std::path::PathBuf;
 
@@ -32,6 +33,8 @@ pub(crate) enum Command {
     Diagnose(measure::MeasureFlags),
     #[command(options_of = Defined::Job)]
     Job(Options),
+    #[command(options_of = Defined::Watch)]
+    Watch(watch::WatchFlags),
     #[command(options_of = Defined::Explain)]
     Explain(explain::ExplainFlags),
     /// Compare a run with a reference: files, folders of repeated runs, or stored runs
@@ -103,6 +106,7 @@ pub(crate) fn run(command: Command, output: &OutputFlags, definition: fn() -> cl
     match command {
         Command::Diagnose(flags) => measure::diagnose(flags, output),
         Command::Job(options) => report(Request::Cluster(Box::new(options.draft(Defined::Job)?.cluster))),
+        Command::Watch(flags) => watch::run(flags, output),
         Command::Explain(flags) => report(flags.into_request()?),
         Command::Compare(flags) => report(flags.into_request()),
         Command::Check(flags) => check::run(flags, output),

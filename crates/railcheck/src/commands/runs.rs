@@ -6,7 +6,7 @@ use railcheck_engine::Engine;
 use serde_json::json;
 
 use crate::exit;
-use crate::output::OutputFlags;
+use crate::output::{Format, OutputFlags};
 use crate::run::run_and_report;
 
 #[derive(Subcommand)]
@@ -48,7 +48,11 @@ pub(super) fn run(command: RunsCommand, output: &OutputFlags) -> Result<u8> {
         }
         RunsCommand::Show(name) => {
             let id = resolve(name)?;
-            output.print_report(&engine.with_history(|history| history.report(&id))?)
+            let hosts = match output.format {
+                Format::Prometheus => engine.with_history(|history| history.evidence(&id))?.hosts,
+                _ => Vec::new(),
+            };
+            output.print_report(&engine.with_history(|history| history.report(&id))?, &hosts)
         }
         RunsCommand::Rerun(name) => {
             let id = resolve(name)?;

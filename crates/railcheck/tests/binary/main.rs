@@ -29,3 +29,4 @@ mod released;
 mod stand_in;
 mod support;
 mod unreadable;
+mod watch;

@@ -10,10 +10,10 @@ use crate::page::printable;
 
 const MOST_CHARTS: usize = 16;
 /// The plot's edges, in a picture of 520 by 230.
-const LEFT: f64 = 84.0;
-const RIGHT: f64 = 486.0;
-const TOP: f64 = 22.0;
-const BOTTOM: f64 = 200.0;
+pub(super) const LEFT: f64 = 84.0;
+pub(super) const RIGHT: f64 = 486.0;
+pub(super) const TOP: f64 = 22.0;
+pub(super) const BOTTOM: f64 = 200.0;
 
 /// Places are shares of the width and of the height.
 struct Plot {
@@ -53,7 +53,7 @@ fn draw(title: &str, plot: &Plot, caption: &str) -> Markup {
 }
 
 /// The top of an axis that starts at zero, and its marks at round figures.
-fn linear_axis(most: f64, unit: f64, label: impl Fn(f64) -> String) -> (f64, Vec<(f64, String)>) {
+pub(super) fn linear_axis(most: f64, unit: f64, label: impl Fn(f64) -> String) -> (f64, Vec<(f64, String)>) {
     let rough = (most / unit / 4.0).max(1e-15);
     let power = 10f64.powf(rough.log10().floor());
     let step =

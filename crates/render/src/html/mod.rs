@@ -5,6 +5,7 @@ mod nodes;
 mod ranks;
 mod tables;
 mod topology;
+mod watch;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use railcheck_model::*;
@@ -13,6 +14,7 @@ use crate::entry::{Entry, Room};
 use crate::fold;
 use crate::page::printable;
 pub use charts::{Dot, trend};
+pub use watch::{incident, timeline};
 
 pub const STYLE: &str = include_str!("report.css");
 
@@ -53,14 +55,22 @@ pub fn document(report: &Report) -> String {
                 title { (report.judgement.verdict) ": railcheck " (report.command) " on " (printable(&report.target)) }
                 style { (PreEscaped(STYLE)) }
             }
-            body { main { (body(report, false)) } }
+            body { main { (body(report, Setting::File)) } }
         }
     };
     page.into_string() + "\n"
 }
 
-/// With `has_source`, findings link to the lines that they rest on.
-pub fn body(report: &Report, has_source: bool) -> Markup {
+/// Where a report is shown, and so what it can link to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setting {
+    File,
+    Console,
+    /// In the console, beside the lines that its findings rest on.
+    BesideSource,
+}
+
+pub fn body(report: &Report, setting: Setting) -> Markup {
     let judgement = &report.judgement;
     let entries = Entry::fold(&judgement.findings);
     html! {
@@ -69,9 +79,10 @@ pub fn body(report: &Report, has_source: bool) -> Markup {
             @if !entries.is_empty() {
                 h2 { "Findings" }
                 @for (place, one) in entries.iter().enumerate() {
-                    (entry(report, one, place < OPEN_ENTRIES, has_source))
+                    (entry(Some(report).filter(|_| setting == Setting::BesideSource), one, place < OPEN_ENTRIES))
                 }
             }
+            (watch::of_report(report, setting != Setting::File))
             (ranks::picture(&judgement.ranks))
             (list(crate::ranks::TIMELINE, &crate::ranks::timeline(judgement)))
             (nodes::stages(&judgement.stages))
@@ -113,7 +124,8 @@ fn with_commands(text: &str) -> Markup {
     html! { @for (is_code, part) in fold::code_spans(&printable(text)) { @if is_code { code { (part) } } @else { (part) } } }
 }
 
-fn entry(report: &Report, entry: &Entry, is_open: bool, has_source: bool) -> Markup {
+/// `source` is the report, if its input is on the page.
+fn entry(source: Option<&Report>, entry: &Entry, is_open: bool) -> Markup {
     let worst = entry.worst();
     html! {
         details.finding.(worst.verdict.name()) open[is_open] {
@@ -128,7 +140,7 @@ fn entry(report: &Report, entry: &Entry, is_open: bool, has_source: bool) -> Mar
                 }
                 @if let Some((origin, [line, _])) = worst.origin.as_ref().and_then(|origin| Some((origin, origin.lines?))) {
                     dt { "At" }
-                    dd { @if has_source { a href={ "#" (line_anchor(report, &origin.file, line)) } { (origin) } } @else { (origin) } }
+                    dd { @if let Some(report) = source { a href={ "#" (line_anchor(report, &origin.file, line)) } { (origin) } } @else { (origin) } }
                 }
             }
         }

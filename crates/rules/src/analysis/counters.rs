@@ -29,17 +29,22 @@ pub fn limited_counters() -> Vec<&'static str> {
 /// In a single reading.
 pub(crate) const MOST_LINK_DOWNS: u64 = 10;
 
+/// Of a counter of damage.
+pub fn harmless_count(name: &str) -> Option<u64> {
+    DAMAGE.iter().find(|(known, _)| *known == name).map(|(_, count)| *count)
+}
+
 pub(crate) fn is_damage(name: &str) -> bool {
-    DAMAGE.iter().any(|(known, _)| *known == name)
+    harmless_count(name).is_some()
 }
 
 /// Damage on the port's own cable.
-pub(crate) fn is_own_damage(name: &str) -> bool {
+pub fn is_own_damage(name: &str) -> bool {
     is_damage(name) && name != UPSTREAM_DAMAGE
 }
 
 /// InfiniBand's PortCounters have 4, 8 or 16 bits, and stick at all ones.
-pub(crate) fn is_saturated(name: &str, count: u64) -> bool {
+pub fn is_saturated(name: &str, count: u64) -> bool {
     match name {
         "local_link_integrity_errors" | "excessive_buffer_overrun_errors" => count == 15,
         "link_error_recovery" | LINK_DOWNS => count == 255,

@@ -7,33 +7,41 @@ use railcheck_model::{Direction, OnPath, Rail, Subject, counted};
 use super::blame::{Blame, Boundary, Flow, Flows, SlowPair};
 use super::rails::{node_list, on_rail, rail_subject};
 
-pub(crate) struct Culprit<'a> {
+pub(crate) struct Culprit<T> {
     pub subject: Subject,
     /// One of the tests that it explains.
-    pub sample: OnPath<'a>,
+    pub sample: T,
     /// How the place of the fault follows from the tests.
     pub reasoning: String,
     pub is_one_adapter: bool,
 }
 
-/// `passed` is None for a test that says nothing of the fault. A path that failed once counts as failing.
+/// `passed` is None for a test that says nothing of the fault.
 pub(crate) fn culprits<'a>(
     rail: &Rail,
     tests: impl Iterator<Item = OnPath<'a>> + Clone,
     passed: impl Fn(OnPath) -> Option<bool>,
-) -> Vec<Culprit<'a>> {
-    let failures = on_rail(rail, tests.clone().filter(|test| passed(*test) == Some(false)));
-    let failed: BTreeMap<(usize, usize), OnPath> = failures.map(|(from, to, test)| ((from, to), test)).collect();
-    let Some(&first) = failed.values().next() else { return Vec::new() };
+) -> Vec<Culprit<OnPath<'a>>> {
+    let mut failures = on_rail(rail, tests.clone().filter(|test| passed(*test) == Some(false)));
+    let Some((.., first)) = failures.next() else { return Vec::new() };
     let tested = on_rail(rail, tests.filter(|test| passed(*test).is_some()));
+    let outcomes = tested.map(|(from, to, test)| (from, to, (passed(test) == Some(false)).then_some(test)));
+    culprits_of_outcomes(rail, outcomes.collect(), first.is_pasted())
+}
+
+/// Each outcome is a path's ends, and its failure if it had one. A path that failed once counts as failing.
+pub(crate) fn culprits_of_outcomes<T: Copy>(
+    rail: &Rail,
+    outcomes: Vec<(usize, usize, Option<T>)>,
+    is_symmetric: bool,
+) -> Vec<Culprit<T>> {
+    let failed: BTreeMap<(usize, usize), T> =
+        outcomes.iter().filter_map(|(from, to, failure)| Some(((*from, *to), (*failure)?))).collect();
+    let Some(&first) = failed.values().next() else { return Vec::new() };
     let outcomes: Vec<(usize, usize, bool)> =
-        tested.map(|(from, to, _)| (from, to, !failed.contains_key(&(from, to)))).collect();
-    let culprit = |subject: Subject, sample: OnPath<'a>, reasoning: String| Culprit {
-        subject,
-        sample,
-        reasoning,
-        is_one_adapter: false,
-    };
+        outcomes.into_iter().map(|(from, to, _)| (from, to, !failed.contains_key(&(from, to)))).collect();
+    let culprit =
+        |subject: Subject, sample: T, reasoning: String| Culprit { subject, sample, reasoning, is_one_adapter: false };
     if rail.members.len() > 2 && !outcomes.iter().any(|(.., passed)| *passed) {
         return vec![culprit(
             rail_subject(rail),
@@ -42,7 +50,7 @@ pub(crate) fn culprits<'a>(
         )];
     }
     let flows: Flows = outcomes.into_iter().map(|(from, to, passed)| Flow::new(from, to, f64::from(passed))).collect();
-    let blame = Blame::of_outcomes(rail.members.len(), &if first.is_pasted() { flows.mirrored() } else { flows });
+    let blame = Blame::of_outcomes(rail.members.len(), &if is_symmetric { flows.mirrored() } else { flows });
     let sample = |a: usize, b: usize| failed.get(&(a, b)).or(failed.get(&(b, a))).copied();
     let members = blame.slow_members.iter().filter_map(|slow| {
         let (member, partner) = (slow.member, *slow.partners.first()?);

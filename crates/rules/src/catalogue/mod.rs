@@ -21,6 +21,7 @@ use crate::rule::Rule;
 pub const RULES: &[&Rule] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 pub(crate) const DEFAULT_REPRODUCTION: &str = shared::stock::NODE;
+pub(crate) const HEAT_LIMIT: u32 = gpu::gpu_hot::MOST_CELSIUS;
 pub(crate) const SLOW_NODE: &Rule = &paths::slow_node::RULE;
 
 /// What nearly every rule needs.

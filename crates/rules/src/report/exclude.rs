@@ -9,7 +9,8 @@ use crate::rule::Kind;
 /// in a job.
 pub(super) fn nodes(evidence: &Evidence, findings: &[Finding]) -> Option<String> {
     let has_pair_table = evidence.observations.paths().any(|row| row.is_pasted());
-    if evidence.hosts.len() + evidence.lost.len() <= 1 && !has_pair_table && evidence.job.is_none() {
+    let watched = evidence.watch.as_ref().map_or(0, |record| record.nodes.len());
+    if evidence.hosts.len() + evidence.lost.len() + watched <= 1 && !has_pair_table && evidence.job.is_none() {
         return None;
     }
     let nodes =

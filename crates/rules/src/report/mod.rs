@@ -21,6 +21,7 @@ use railcheck_model::{Category, Evidence, Finding, Grading, Judgement, Note, Ski
 use crate::analysis::{Context, job, mpi};
 use crate::catalogue::RULES;
 use crate::rule::{Assessments, Kind, Rule};
+pub(crate) use silences::apply as silence;
 
 pub fn judge(evidence: &Evidence, grading: Grading) -> Judgement {
     judge_by(RULES, evidence, grading)
@@ -66,6 +67,8 @@ pub(crate) fn judge_by(rules: &[&'static Rule], evidence: &Evidence, grading: Gr
         findings,
         ranks: context.job.as_ref().map(job::summary::ranks).unwrap_or_default(),
         timeline: context.job.as_ref().map(job::summary::timeline).unwrap_or_default(),
+        incidents: evidence.watch.as_ref().map(|record| record.incidents.clone()).unwrap_or_default(),
+        gaps: evidence.watch.as_ref().map(|record| record.gaps.clone()).unwrap_or_default(),
         roles: roles::all(&context),
         matrices: figures::matrices(&context),
         totals: figures::totals(&context),

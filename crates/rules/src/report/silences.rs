@@ -2,7 +2,7 @@
 
 use railcheck_model::{Evidence, Finding, Note, Silence, covers};
 
-pub(super) fn apply(evidence: &Evidence, findings: &mut Vec<Finding>, notes: &mut Vec<Note>) {
+pub(crate) fn apply(evidence: &Evidence, findings: &mut Vec<Finding>, notes: &mut Vec<Note>) {
     for silence in evidence.site.iter().flat_map(|site| &site.silences) {
         let Silence { rule, nodes, device, reason, until } = silence;
         let is_meant = |finding: &Finding| {

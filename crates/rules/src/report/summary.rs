@@ -124,6 +124,10 @@ fn what_passed(context: &Context, assessments: &Assessments) -> String {
         },
         Purpose::Fabric | Purpose::Profile => no_fault(),
         Purpose::Job => context.job.as_ref().and_then(|case| case.health.clone()).unwrap_or_else(no_fault),
+        Purpose::Watch => evidence.watch.as_ref().map_or_else(no_fault, |record| {
+            let span = span_text(seconds_between(record.since, record.until));
+            format!("No incident on {} in {span}", counted(record.nodes.len(), "node"))
+        }),
         Purpose::Trial if context.contrasts.is_empty() => "There was no variant to try".to_owned(),
         Purpose::Trial => "No difference beyond noise".to_owned(),
         Purpose::Compare => {

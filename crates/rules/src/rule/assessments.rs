@@ -57,8 +57,14 @@ impl Assessments {
             let mut assessor = Assessor::new(rule, &all);
             (rule.check)(context, &mut assessor);
             super::messages::report_messages(context, rule, &mut assessor);
+            super::incidents::report_incidents(context, rule, &mut assessor);
             let assessed = assessor.finish(&context.evidence.invocation);
             let Coverage { passed, failed, not_assessed, .. } = assessed.coverage;
+            if context.evidence.purpose == Purpose::Watch && context.evidence.watch.is_none() {
+                // A watch judges every change, and logs only its incidents.
+                all.push(assessed);
+                continue;
+            }
             if assessed.looked_at_anything() {
                 tracing::debug!(rule = rule.id, passed, failed, not_assessed, "assessed");
             } else {

@@ -75,6 +75,12 @@ impl<'a> Assessor<'a> {
         draft
     }
 
+    /// A finding that this rule gave earlier.
+    pub(super) fn repeat(&mut self, finding: Finding) {
+        let draft = self.report(finding.verdict, Subject::default(), &Remedy { when: "", action: "" });
+        draft.finding = finding;
+    }
+
     /// A finding whose subject, observation and origin are those of a log message.
     pub(crate) fn report_event(&mut self, verdict: Verdict, event: &Event, remedy: &Remedy) -> &mut Draft {
         let subject = Subject {

@@ -4,6 +4,7 @@ mod advice;
 mod assessments;
 mod assessor;
 mod draft;
+mod incidents;
 mod messages;
 
 use railcheck_model::{Area, Category};

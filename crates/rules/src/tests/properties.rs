@@ -32,6 +32,7 @@ fn no_evidence_is_unknown_whatever_was_asked() {
         Purpose::Fabric,
         Purpose::Profile,
         Purpose::Trial,
+        Purpose::Watch,
     ];
     for purpose in tests.chain(others) {
         assert_eq!(judged(&Evidence::new(purpose)).verdict, Verdict::Unknown, "{purpose:?}");

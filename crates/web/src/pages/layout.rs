@@ -6,8 +6,13 @@ use maud::{DOCTYPE, Markup, html};
 use crate::problem::Problem;
 use crate::queue::Status;
 
-const MENU: [(&str, &str); 4] =
-    [("Diagnostics", "/"), ("Network tests", "/start/bandwidth"), ("Explain", "/explain"), ("History", "/history")];
+const MENU: [(&str, &str); 5] = [
+    ("Diagnostics", "/"),
+    ("Network tests", "/start/bandwidth"),
+    ("Explain", "/explain"),
+    ("Incidents", "/incidents"),
+    ("History", "/history"),
+];
 
 /// `section` is the menu's entry that the page belongs to.
 pub(super) fn page(section: &str, title: &str, content: Markup) -> Markup {

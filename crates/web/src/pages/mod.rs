@@ -2,6 +2,7 @@
 
 mod explain;
 mod history;
+mod incidents;
 mod layout;
 mod run;
 mod start;
@@ -22,6 +23,8 @@ pub(crate) fn routes() -> Router<Arc<Console>> {
         .route("/start/{kind}", get(start::form).post(start::submit))
         .route("/explain", get(explain::form).post(explain::submit))
         .route("/history", get(history::list))
+        .route("/incidents", get(incidents::list))
+        .route("/incidents/{id}", get(incidents::show))
         .route("/trends", get(history::trends))
         .route("/compare", post(history::compare))
         .route("/runs/{id}", get(run::show))

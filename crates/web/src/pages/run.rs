@@ -3,7 +3,8 @@
 use axum::extract::{Path, State};
 use axum::response::Redirect;
 use maud::{Markup, html};
-use railcheck_model::{Request, Seconds};
+use railcheck_model::{ClusterCommand, Request, Seconds};
+use railcheck_render::html::Setting;
 
 use super::explain;
 use super::layout::{page, to_run};
@@ -36,10 +37,13 @@ pub(super) async fn show(State(console): Shared, Path(id): Path<String>) -> Resu
         let mut pastes =
             if let Request::Explain(explain) = console.stored_request(&id)? { explain.pastes } else { Vec::new() };
         pastes.retain(|paste| paste.binary.is_empty());
-        let body = railcheck_render::html::body(&report, !pastes.is_empty());
+        let body = railcheck_render::html::body(
+            &report,
+            if pastes.is_empty() { Setting::Console } else { Setting::BesideSource },
+        );
         let content = html! {
             div.bar {
-                (rerun_button(&report.id))
+                @if report.command == ClusterCommand::Watch.to_string() { span {} } @else { (rerun_button(&report.id)) }
                 nav aria-label="Downloads" {
                     span.muted { "Save as" }
                     @for (format, name) in DOWNLOADS { a download href={ "/api/v1/runs/" (report.id) "?format=" (format) } { (name) } }

@@ -22,9 +22,11 @@ pub(crate) const RULE: Rule = Rule {
 const REMEDY: Remedy =
     Remedy { when: "Always", action: "Check the airflow or coolant of {node}, and compare with its other GPUs." };
 
+pub(crate) const MOST_CELSIUS: u32 = 85;
+
 fn check(context: &Context, out: &mut Assessor) {
     for (host, gpu) in context.gpus() {
-        let limit = context.site_value(host, |group| group.max_gpu_celsius).unwrap_or(85);
+        let limit = context.site_value(host, |group| group.max_gpu_celsius).unwrap_or(MOST_CELSIUS);
         let subject = device_subject(host, &gpu.id);
         let Some(celsius) = out.needs(&subject, gpu.celsius) else { continue };
         if celsius > limit {

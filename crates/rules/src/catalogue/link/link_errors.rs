@@ -89,10 +89,17 @@ fn check_growth_in_tests(context: &Context, out: &mut Assessor) {
                 .max()
                 .unwrap_or(0);
             let (verdict, remedy) = if most > 1 { (Verdict::Bad, &CABLE) } else { (Verdict::Fair, &REMEDY) };
+            let (span, when) = match context.evidence.purpose {
+                Purpose::Watch => {
+                    let rate = three_digits(most as f64 / grown.window.0.max(1.0));
+                    (format!("{} ({rate} a second)", span_text(grown.window)), "they kept rising")
+                }
+                _ => (grown.window.to_string(), "they rose while the tests ran"),
+            };
             out.report(verdict, &grown.adapter, remedy)
-                .observed(format!("{risen} in {}", grown.window))
+                .observed(format!("{risen} in {span}"))
                 .expected("no growth")
-                .why("these count damage on the wire, and they rose while the tests ran")
+                .why(format!("these count damage on the wire, and {when}"))
                 .figures(most, 0)
                 .shown_if(most > 1);
         } else if let Some(risen) = counters::describe_growth(grown, counters::is_damage) {

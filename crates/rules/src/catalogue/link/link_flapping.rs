@@ -8,9 +8,9 @@ pub(crate) const RULE: Rule = Rule {
     id: "link-flapping",
     title: "the link is flapping",
     explanation: "A link has gone down more than ten times since its counter was reset. Reboots of either end count \
-        too, so it is suspected. A link that went down during the tests is bad. In `compare`, a link that \
+        too, so it is suspected. A link that went down during the tests or a watch is bad. In `compare`, a link that \
         went down between the two runs is fair, and bad from three times.",
-    remedies: &[REMEDY, IN_FABRIC],
+    remedies: &[REMEDY, WATCHED, IN_FABRIC],
     source: "The limit of ibcheckerrors for LinkDownedCounter.",
     kind: Kind::Fault,
     checks: "link-down counters",
@@ -33,6 +33,11 @@ const REMEDY: Remedy = Remedy {
     action: "See when it happened: `journalctl -k | grep -i 'link down'` on {node}. If not at reboots, replace \
         the cable of {device}.",
 };
+const WATCHED: Remedy = Remedy {
+    when: "In a watch",
+    action: "See what the switch logged for the port of {device} on {node} at that time. Unless someone was working \
+        on it, reseat and clean the cable; if it goes down again, replace it.",
+};
 const WHY: &str = "each time, the jobs on it stall or fail";
 const WHY_OR_REBOOT: &str = "each time, the jobs on it stall or fail; a reboot of either end counts too";
 /// One reboot takes a link down once or twice.
@@ -45,8 +50,13 @@ fn check(context: &Context, out: &mut Assessor) {
     check_changes(context, out);
     for grown in &context.evidence.counter_growth {
         if let Some(count) = grown.counters.get(LINK_DOWNS) {
-            out.report(Verdict::Bad, &grown.adapter, &REMEDY)
-                .observed(format!("down {} in the {} of the tests", counted(*count as usize, "time"), grown.window))
+            let times = counted(*count as usize, "time");
+            let (observed, remedy) = match context.evidence.purpose {
+                Purpose::Watch => (format!("down {times}"), &WATCHED),
+                _ => (format!("down {times} in the {} of the tests", grown.window), &REMEDY),
+            };
+            out.report(Verdict::Bad, &grown.adapter, remedy)
+                .observed(observed)
                 .expected("a link that stays up")
                 .why(WHY)
                 .figures(*count, 0);

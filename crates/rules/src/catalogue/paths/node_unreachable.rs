@@ -9,8 +9,10 @@ pub(crate) const RULE: Rule = Rule {
         reaches no partner, while those partners reach others. The node or adapter is left out of the stages \
         above. A node that answers but refuses the login is `agent-not-started`. If most nodes go silent in \
         one run, or none ever answers, the fault is more likely on this machine, and it is \
-        `run-interrupted`. In a pasted table of pairs, it is a node whose tests all failed.",
-    remedies: &[POWER, SSHD, DIED, ADAPTER],
+        `run-interrupted`. In a pasted table of pairs, it is a node whose tests all failed. In `watch`, a node that is \
+        silent for 7 s is bad and suspected, or unknown if most are. Once it is back, a reboot is unknown, since it may \
+        have been meant; and a node that sampled throughout is fair.",
+    remedies: &[POWER, SSHD, DIED, ADAPTER, REBOOTED, CUT_OFF, OWN_NETWORK],
     source: "The launcher's own messages, and the reach tests.",
     kind: Kind::Fault,
     checks: "reachability",
@@ -41,7 +43,57 @@ const ADAPTER: Remedy = Remedy {
         run `railcheck test reach{target=nodes}{options}`.",
 };
 
+const REBOOTED: Remedy = Remedy {
+    when: "It rebooted during a watch",
+    action: "Unless that was planned, read the end of `journalctl -b -1` on {node}, and its BMC's log with `ipmitool \
+        sel list`.",
+};
+const CUT_OFF: Remedy = Remedy {
+    when: "It was out of reach during a watch",
+    action: "Read the logs of sshd on {node} and of the management network's switch for that time.",
+};
+const OWN_NETWORK: Remedy = Remedy {
+    when: "Most nodes fell silent in a watch",
+    action: "Check this machine's own network and any jump host, and whether {node} answers from another machine.",
+};
+
+fn check_watched(symptom: &Symptom, out: &mut Assessor) {
+    let (node, verdict, remedy, observed, why) = match symptom {
+        Symptom::Silent { node, detail, is_widespread: false } => {
+            (node, Verdict::Bad, &POWER, detail.clone(), "it may have crashed, be rebooting, or have lost its link")
+        }
+        Symptom::Silent { node, detail, is_widespread: true } => (
+            node,
+            Verdict::Unknown,
+            &OWN_NETWORK,
+            detail.clone(),
+            "most nodes are silent, and they seldom die together",
+        ),
+        Symptom::Returned { node, after, absence } => {
+            let (verdict, remedy, what, why) = match absence {
+                Absence::Rebooted => {
+                    (Verdict::Unknown, &REBOOTED, "it rebooted, and was away", "nothing shows whether that was planned")
+                }
+                Absence::CutOff => {
+                    (Verdict::Fair, &CUT_OFF, "it was out of reach", "it kept running, and has handed in its samples")
+                }
+                Absence::Unexplained => {
+                    (Verdict::Unknown, &DIED, "it was silent", "it did not reboot, but there is no sample of that time")
+                }
+            };
+            (node, verdict, remedy, format!("{what} for {}", span_text(*after)), why)
+        }
+        _ => return,
+    };
+    out.report(verdict, Subject::node(node), remedy)
+        .observed(observed)
+        .expected("an answer")
+        .why(why)
+        .shown_if(matches!(symptom, Symptom::Returned { .. }));
+}
+
 fn check(context: &Context, out: &mut Assessor) {
+    context.evidence.symptoms.iter().for_each(|symptom| check_watched(symptom, out));
     let was_cut_off = context.evidence.was_cut_off();
     for adapter in senders(context.evidence.observations.links_of(Metric::Reach).filter(|test| test.worked())) {
         out.pass(adapter);

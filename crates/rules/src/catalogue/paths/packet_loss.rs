@@ -5,6 +5,7 @@ use crate::analysis::rails::senders;
 use crate::analysis::tables::RateStanding;
 use crate::catalogue::prelude::*;
 use crate::catalogue::shared::cables::report_cable;
+use crate::catalogue::shared::probes::probe_culprits;
 use crate::catalogue::shared::tables::{rates, report_table};
 
 pub(crate) const RULE: Rule = Rule {
@@ -12,6 +13,7 @@ pub(crate) const RULE: Rule = Rule {
     title: "packets are lost",
     explanation: "1% or more of 400 small probes on an idle path never arrived, which is bad: TCP and RoCE both slow \
         down sharply. The finding names the adapter and direction, the pair or the groups that explain it. \
+        In `watch --probe`, it takes 1% of a path's probes within 10 s, lost in three separate seconds. \
         In a paste, a UDP test that lost over 1% is only suspected of being the network's fault, since UDP \
         does not slow down for a slower path or a busy receiver. \
         A switch's port whose discards grow on a live link is suspected too. So is a pasted adapter that has dropped over \
@@ -78,6 +80,7 @@ fn check(context: &Context, out: &mut Assessor) {
         check_discards(view, out);
     }
     check_pasted_counters(context, out);
+    check_probes(context, out);
     for (graded, grade) in rates(context) {
         if let RateStanding::Datagrams(lost) = grade.standing
             && lost > f64::from(MOST_LOST)
@@ -111,6 +114,19 @@ fn check(context: &Context, out: &mut Assessor) {
                 .with("to", &sample.to.node)
                 .seen_in(&sample);
         }
+    }
+}
+
+fn check_probes(context: &Context, out: &mut Assessor) {
+    for Culprit { subject, sample, reasoning, is_one_adapter } in probe_culprits(context, PathTrouble::Loss) {
+        let (from, to, fault) = sample;
+        out.report(Verdict::Bad, subject, if is_one_adapter { &ADAPTER } else { &PATH })
+            .observed(format!("{} of the probes from {} to {} were lost", percent(fault.observed), from.node, to.node))
+            .expected("under 1% lost")
+            .why(reasoning)
+            .figures_in(Some(share_lost(fault.observed)))
+            .with("from", &from.node)
+            .with("to", &to.node);
     }
 }
 
@@ -199,6 +215,11 @@ fn examples() -> Examples {
         ("fair? mlx5_0", resends(80_000)),
     ]);
     examples.quiet.extend([drops("rx_packets: 900000000\n"), resends(12)]);
+    let watched = |is_lossy| crate::catalogue::shared::probes::watched_paths(PathTrouble::Loss, is_lossy);
+    examples.fires.extend([
+        ("bad n0 mlx5_0 n1 send", watched(|from, to| (from, to) == (0, 1))),
+        ("bad n2 mlx5_0 receive", watched(|_, to| to == 2)),
+    ]);
     examples.quiet.push(probed(0.0025).done());
     examples
 }

@@ -1,6 +1,7 @@
-use crate::analysis::culprits::{boundary_subject, pair_subject};
+use crate::analysis::culprits::{Culprit, boundary_subject, pair_subject};
 use crate::catalogue::prelude::*;
 use crate::catalogue::shared::pair_tables::{failed_rows, report_failed_rows};
+use crate::catalogue::shared::probes::probe_culprits;
 
 pub(crate) const RULE: Rule = Rule {
     id: "pair-unreachable",
@@ -8,8 +9,8 @@ pub(crate) const RULE: Rule = Rule {
     explanation: "Two adapters on one rail can't reach each other, and no single node explains it; or a TCP connection \
         broke during a test. Adapters in different IP subnets may be apart by design, so there it is \
         unknown unless another pair crosses between them. Different rails are never tested against each other. A network that is split gives one \
-        finding, which names the groups.",
-    remedies: &[PATH, PARTITION, THIRD, EVERYWHERE],
+        finding, which names the groups. A path of `watch --probe` on which nothing has ever arrived is unknown.",
+    remedies: &[PATH, PARTITION, THIRD, EVERYWHERE, PROBES],
     source: "The reach tests: a TCP connection, or an RDMA write and read.",
     kind: Kind::Fault,
     checks: "",
@@ -49,6 +50,22 @@ const EVERYWHERE: Remedy = Remedy {
         interface or device (`--interface`, `--device`).",
 };
 
+const PROBES: Remedy = Remedy {
+    when: "No probe of a watch arrives",
+    action: "Run `railcheck test reach{target=nodes}{options}`. If that passes, a firewall drops UDP: open a port, and \
+        name it with `--port`.",
+};
+
+fn check_probes(context: &Context, out: &mut Assessor) {
+    for Culprit { subject, sample: (from, to, _), reasoning, .. } in probe_culprits(context, PathTrouble::Blocked) {
+        out.report(Verdict::Unknown, subject, &PROBES)
+            .observed(format!("no probe has ever arrived from {from} at {to}"))
+            .expected("an open path")
+            .why(format!("{reasoning}; a firewall or a partition may stop only the probes"))
+            .with("nodes", hostlist::fold([&from.node, &to.node]));
+    }
+}
+
 /// The connections of a hung job on which TCP gets no answer.
 fn check_stalled_job(context: &Context, out: &mut Assessor) {
     let ranks = context.job.iter().filter(|case| case.stall.is_some()).flat_map(|case| case.job.ranks.values());
@@ -77,6 +94,7 @@ fn check_stalled_job(context: &Context, out: &mut Assessor) {
 }
 
 fn check(context: &Context, out: &mut Assessor) {
+    check_probes(context, out);
     check_stalled_job(context, out);
     for culprit in failed_rows(context).filter(|culprit| !culprit.is_one_adapter) {
         report_failed_rows(out, culprit, &PATH);
@@ -150,6 +168,7 @@ fn examples() -> Examples {
             ("bad n0 mlx5_0 n1 both", failing(4, |from, to| from + to == 1).done()),
             ("bad n0 mlx5_0 n1 both", failing(2, |_, _| true).done()),
             ("bad n0 mlx5_0 n2 both", failing(6, |from, to| (from < 2) != (to < 2)).done()),
+            ("unknown mlx5_0", crate::catalogue::shared::probes::watched_paths(PathTrouble::Blocked, |_, _| true)),
             ("bad mlx5_0", failing(4, |_, _| true).done()),
             ("unknown mlx5_0", failing(4, |_, _| true).with(|evidence| evidence.rails[0].guessed = true).done()),
         ],

@@ -1,11 +1,13 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::ceiling::LatencyLimit;
+use crate::analysis::culprits::Culprit;
 use crate::analysis::hardware::assume;
 use crate::analysis::rails::{PairTable, on_rail};
 use crate::analysis::starvation::STARVED_WAIT;
 use crate::analysis::tables::TimeStanding;
 use crate::catalogue::prelude::*;
+use crate::catalogue::shared::probes::probe_culprits;
 use crate::catalogue::shared::tables::{report_table, times};
 use crate::rule::Draft;
 
@@ -17,8 +19,9 @@ pub(crate) const RULE: Rule = Rule {
         limit on RDMA hardware. An adapter at three times its peers' median is fair too, and so is one pair \
         at that and over the limit. Messages over 256 bytes are not graded. Pasted results have two more \
         limits: 30 us for EFA and for qperf's RDMA tests, and for a GPU collective 100 us plus a little for \
-        each rank. A test that had no core for 10% of its time or more can pass, but not fail.",
-    remedies: &[POWER, PATH, RANKS],
+        each rank. A test that had no core for 10% of its time or more can pass, but not fail. In `watch --probe`, a \
+        round trip that stays 5 ms over its usual time for 8 s is fair, unless the nodes' own traffic fills their links.",
+    remedies: &[POWER, PATH, RANKS, QUEUE],
     source: "Public perftest logs show 1 to 2 us on InfiniBand, and each switch adds a little; sichek allows 10 \
         us. The limit for collectives is a rule of thumb.",
     kind: Kind::Slowness,
@@ -42,6 +45,10 @@ const POWER: Remedy = Remedy {
     action: "Check the CPU governor and deep C-states (`cpupower idle-info`), interrupt coalescing (`ethtool \
         -c`), and whether other work shares the cores or the link.",
 };
+const QUEUE: Remedy = Remedy {
+    when: "The probes of a watch are held up",
+    action: "Look for a full link or a storm of pause frames between {from} and {to}, in the switches' counters.",
+};
 const RANKS: Remedy = Remedy {
     when: "A pasted MPI or NCCL result",
     action: "See which transport the library chose (`NCCL_DEBUG=INFO`, `UCX_LOG_LEVEL=info`), and give each rank \
@@ -58,7 +65,21 @@ const FACTOR: f64 = 3.0;
 /// The worst ones; a congested uplink would give thousands.
 const MOST_PAIRS: usize = 16;
 
+fn check_probes(context: &Context, out: &mut Assessor) {
+    for Culprit { subject, sample: (from, to, fault), reasoning, .. } in probe_culprits(context, PathTrouble::Delay) {
+        let [observed, usual] = [fault.observed, fault.usual].map(Seconds);
+        out.report(Verdict::Fair, subject, &QUEUE)
+            .observed(format!("a round trip of {observed} between {} and {}", from.node, to.node))
+            .expected(format!("about {usual}, as usual"))
+            .why(format!("{reasoning}; the hosts' own delay is not part of it"))
+            .figures(observed, usual)
+            .with("from", &from.node)
+            .with("to", &to.node);
+    }
+}
+
 fn check(context: &Context, out: &mut Assessor) {
+    check_probes(context, out);
     check_tables(context, out);
     for rail in &context.evidence.rails {
         check_rail(out, rail, LatencyLimit::of_rail(context.evidence, rail), context.links());
@@ -224,6 +245,10 @@ fn examples() -> Examples {
     }
     Examples {
         fires: vec![
+            (
+                "fair n0 mlx5_0 n1 both",
+                crate::catalogue::shared::probes::watched_paths(PathTrouble::Delay, |from, to| from + to == 1),
+            ),
             ("bad mlx5_0", timed(cluster(3), |_, _| 20.0)),
             ("fair? n0 mlx5_0 n1", timed(cluster(4), |from, to| if (from, to) == (0, 1) { 9.0 } else { 1.2 })),
             ("fair n3 mlx5_0", timed(cluster(4), |from, to| if from == 3 || to == 3 { 6.0 } else { 1.2 })),

@@ -76,7 +76,9 @@ fn check(context: &Context, out: &mut Assessor) {
         },
         Purpose::Test(kind) => kind.category(),
         Purpose::Fabric => Category::Fabric,
-        Purpose::Profile | Purpose::Trial | Purpose::Compare | Purpose::Job => return check_any_pass(out),
+        Purpose::Profile | Purpose::Trial | Purpose::Compare | Purpose::Job | Purpose::Watch => {
+            return check_any_pass(out);
+        }
         Purpose::Explain => return,
     };
     let is_answered = out.earlier().any(|other| other.passed_in.contains(&asked))

@@ -7,7 +7,7 @@ use crate::catalogue::prelude::*;
 
 /// What the failed rows of each table point to. An empty cell is no failure where the other direction has a result,
 /// as in a table that fills one triangle.
-pub(crate) fn failed_rows<'a>(context: &'a Context) -> impl Iterator<Item = Culprit<'a>> {
+pub(crate) fn failed_rows<'a>(context: &'a Context) -> impl Iterator<Item = Culprit<OnPath<'a>>> {
     context.pair_tables.iter().flat_map(|table| {
         let is_empty = |row: OnPath| row.failure().is_some_and(|failure| failure.cause == Cause::NoResult);
         let mut unexplained: FxHashSet<(&Endpoint, &Endpoint)> =
@@ -24,7 +24,7 @@ pub(crate) fn failed_rows<'a>(context: &'a Context) -> impl Iterator<Item = Culp
 }
 
 /// A table does not say why a test failed, and an empty cell not even that it ran.
-pub(crate) fn report_failed_rows(out: &mut Assessor, culprit: Culprit, remedy: &Remedy) {
+pub(crate) fn report_failed_rows(out: &mut Assessor, culprit: Culprit<OnPath>, remedy: &Remedy) {
     let Culprit { subject, sample, reasoning, .. } = culprit;
     let Some(failure) = sample.failure() else { return };
     let verdict = if failure.cause == Cause::NoResult { Verdict::Unknown } else { Verdict::Bad };
