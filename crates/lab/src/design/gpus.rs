@@ -43,6 +43,8 @@ impl Node<'_> {
             ("bar1_mib", gpus.bar1_mib as u32),
             // Servers run nvidia-persistenced; a desktop's driver does not.
             ("persistence", u32::from(gpus.nvlinks > 0)),
+            // It is idle.
+            ("reasons", 1),
             ("links", gpus.nvlinks),
             ("links_up", u32::from(!has(Fault::NvlinksDown))),
             ("recovery_action", u32::from(has(Fault::GpuNeedsReset))),

@@ -30,7 +30,7 @@ int nvmlInit_v2(void) { return access(getenv("DESIGN_NVML"), F_OK) == 0 ? SUCCES
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, char **gpu) { *gpu = strdup(address); return SUCCESS; }
 int nvmlDeviceGetName(char *gpu, char *name, unsigned length) { answer(gpu, "name", name, length); return SUCCESS; }
 int nvmlDeviceGetPersistenceMode(char *gpu, unsigned *mode) { *mode = number(gpu, "persistence"); return SUCCESS; }
-int nvmlDeviceGetCurrentClocksEventReasons(char *gpu, unsigned long long *reasons) { *reasons = 1; return SUCCESS; }
+int nvmlDeviceGetCurrentClocksEventReasons(char *gpu, unsigned long long *reasons) { *reasons = number(gpu, "reasons"); return SUCCESS; }
 int nvmlDeviceGetTemperature(char *gpu, unsigned sensor, unsigned *celsius) { *celsius = 33; return SUCCESS; }
 int nvmlDeviceGetTotalEccErrors(char *gpu, unsigned type, unsigned since, unsigned long long *count) { *count = 0; return SUCCESS; }
 int nvmlDeviceGetComputeRunningProcesses_v3(char *gpu, unsigned *count, void *list) { *count = 0; return SUCCESS; }

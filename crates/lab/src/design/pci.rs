@@ -113,6 +113,9 @@ impl<'a> Bus<'a> {
                 ("current_link_width", &function.link[1].to_string()),
                 ("max_link_speed", &speed(function.capable)),
                 ("max_link_width", &function.capable[1].to_string()),
+                ("aer_dev_correctable", "RxErr 0\nBadTLP 0\nTOTAL_ERR_COR 0"),
+                ("aer_dev_nonfatal", "DLP 0\nTOTAL_ERR_NONFATAL 0"),
+                ("aer_dev_fatal", "DLP 0\nTOTAL_ERR_FATAL 0"),
             ],
         )?;
         self.tree.write_bytes(&format!("{folder}/config"), &config_space(port_type))?;

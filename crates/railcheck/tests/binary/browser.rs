@@ -151,6 +151,18 @@ fn each_form_runs_and_runs_are_repeated_cancelled_and_compared() {
     visit.sees("div.ranks .behind", "!");
     visit.photograph("report-dumps");
 
+    let watch = crate::watch::Watch::start(&lab, "--nodes n[1-4]");
+    lab.drop_links(&[2], std::time::Duration::from_secs(2)).unwrap();
+    watch.wait_for("opened", "n2");
+    watch.stop();
+    visit.go("/incidents?since=2m");
+    visit.sees(".lanes", "n2");
+    visit.photograph("incidents");
+    visit.does(&[".incidents a"]);
+    visit.sees(".verdict h1", "n2 eth0: the link is flapping");
+    visit.sees(".figures", "n2 eth0: state");
+    visit.photograph("incident");
+
     let job = Job::mpi(&lab, MPIRUN).unwrap();
     job.plant(JobFault::Sleep, 1).unwrap();
     assert!(visit.starts("job", &["#for = 3s"], "job --cluster lab --for 3s").contains("rank 1"));

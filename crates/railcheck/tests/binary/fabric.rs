@@ -247,3 +247,16 @@ fn missing_tools_or_rights_are_said() {
     lab.sh("mount -t tmpfs none /usr/sbin").unwrap();
     assert!(read(&lab).expect("unknown", &["fabric-unreadable"]).text(0, "observed").contains("infiniband-diags"));
 }
+
+#[test]
+fn a_watch_sweeps_the_cables_between_switches() {
+    let Some(lab) = managed(&[]) else { return };
+    let watch = crate::watch::Watch::start(&lab, "--fabric-interval 2s");
+    let mut errors = 0;
+    assert!(wait_until(Duration::from_secs(60), || {
+        errors += 20;
+        set_counter(&lab, "\"leaf3\"[5]", "SymbolErrorCounter", errors);
+        !watch.events().is_empty()
+    }));
+    assert_eq!(ends(&watch.stop()), ["link-errors leaf3 spine1"]);
+}

@@ -14,6 +14,7 @@ fn faults(report: &Report) -> Vec<String> {
 fn between_two_guests() {
     let Some(lab) = guests(2) else { return };
     every_operation_moves_verified_data(&lab);
+    crate::watch::datagrams_find_loss_on_the_rdma_path(&lab);
     mpi_on_tcp_is_found_on_a_machine_with_rdma(&lab);
     planted_settings_each_end_in_their_finding(&lab);
     a_peer_that_is_killed_mid_test_is_named(&lab);

@@ -77,6 +77,7 @@ fn kubernetes_runs_agents_in_new_pods_and_in_running_ones() {
         lab.sh(&format!("kubectl exec trainer-{pod} -- sh -c '{start} sleep 1; kill -{signal} $!'")).unwrap();
     }
     run(&lab, "job --via k8s --selector app=trainer --for 2s").expect("bad", &["rank-behind n2"]);
+    crate::watch::the_daemon_set_names_the_pod_that_was_running(&lab);
     lab.sh("kubectl delete pods --all; kubectl cordon n2").unwrap();
 
     (1..=2).for_each(|node| lab.shape(node, "200mbit").unwrap());

@@ -160,7 +160,8 @@ impl Tracker {
                 sign.last =
                     sign.last.max(if is_away { now } else { witness.read_until(&sign.seen).unwrap_or(sign.last) });
             }
-            if sign.admitted.is_none() && sign.has_persisted() {
+            // A watch that is too short for a state to persist has still seen nothing else.
+            if sign.admitted.is_none() && (sign.has_persisted() || (is_last && sign.holds() && sign.seen.was_there)) {
                 sign.admitted = Some(now);
             }
         }

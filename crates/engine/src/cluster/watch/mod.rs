@@ -24,7 +24,8 @@ use keeper::Keeper;
 use probes::Probes;
 
 const CLEAR_AFTER: Seconds = Seconds(30.0);
-/// `--for` counts from when all agents have started, or from now.
+/// `--for` counts from the launch if the agents start quickly. Otherwise it waits for them, up to a limit.
+const QUICK_START: Duration = Duration::from_millis(2500);
 const LONGEST_START: Duration = Duration::from_secs(60);
 
 /// A watch that is under way.
@@ -125,7 +126,7 @@ async fn tick(
         {
             let mut watch = live.lock();
             if watch.is_under_way() || launched.elapsed() > LONGEST_START {
-                started.get_or_insert_with(Instant::now);
+                started.get_or_insert(if launched.elapsed() < QUICK_START { launched } else { Instant::now() });
                 probes::lock(probes).update(&mut watch);
             }
             watch.set_date(crate::site::today());

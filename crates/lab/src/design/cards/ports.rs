@@ -6,8 +6,21 @@ use anyhow::Result;
 
 use super::{Device, Network, Node};
 
-const COUNTERS: [&str; 4] =
-    ["counters/symbol_error", "counters/link_downed", "counters/port_rcv_errors", "hw_counters/req_cqe_error"];
+/// Those of mlx5 that railcheck reads.
+const COUNTERS: [(&str, &str); 2] = [
+    (
+        "counters",
+        "symbol_error link_error_recovery link_downed port_rcv_errors port_rcv_remote_physical_errors \
+         local_link_integrity_errors excessive_buffer_overrun_errors port_xmit_wait port_xmit_discards port_xmit_data \
+         port_rcv_data",
+    ),
+    (
+        "hw_counters",
+        "rx_icrc_encapsulated req_cqe_error req_cqe_flush_error resp_cqe_error resp_cqe_flush_error \
+         req_transport_retries_exceeded local_ack_timeout_err packet_seq_err out_of_sequence roce_adp_retrans \
+         np_ecn_marked_roce_packets rp_cnp_handled rp_cnp_ignored",
+    ),
+];
 
 fn groups(address: Ipv6Addr) -> String {
     address.segments().map(|group| format!("{group:04x}")).join(":")
@@ -20,8 +33,8 @@ impl Node<'_> {
         let folder = self.write_card_files(device, &device.name)?;
         let port = format!("{folder}/ports/1");
         self.write_port(device, &port, &cards.rate)?;
-        for counter in COUNTERS {
-            tree.write(&port, &[(counter, "0")])?;
+        for (folder, names) in COUNTERS {
+            tree.write(&format!("{port}/{folder}"), &names.split(' ').map(|name| (name, "0")).collect::<Vec<_>>())?;
         }
         let verbs = format!("uverbs-{}", device.name);
         tree.write(&format!("sys/class/infiniband_verbs/{verbs}"), &[("ibdev", &device.name)])?;
