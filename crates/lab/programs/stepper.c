@@ -1,4 +1,4 @@
-/* An MPI loop that does what the file `fault` says, as "sleep 2": the fault, and the rank that has it. */
+/* An MPI loop that does what the file `fault` says, as "sleep 2": the fault, and the rank that has it, or -1 for all. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,7 +13,7 @@ static int planted(const char *wanted) {
     if (!file) return 0;
     int fields = fscanf(file, "%31s %d", kind, &whose);
     fclose(file);
-    return fields == 2 && whose == rank && strcmp(kind, wanted) == 0;
+    return fields == 2 && (whose == rank || whose == -1) && strcmp(kind, wanted) == 0;
 }
 
 static void compute(long rounds) {
@@ -32,7 +32,8 @@ int main(int count, char **arguments) {
     for (;;) {
         while (planted("sleep")) usleep(300000);
         while (planted("spin")) compute(50000000);
-        usleep(planted("slow") ? 400000 : 80000);
+        if (planted("busy")) compute(2000000);
+        else usleep(planted("slow") ? 400000 : 80000);
         if (planted("other-collective")) MPI_Barrier(MPI_COMM_WORLD);
         MPI_Allreduce(MPI_IN_PLACE, data, 8192, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
         fputc('\n', steps);

@@ -87,7 +87,7 @@ fn a_report_in_each_format() {
         ("markdown", railcheck_render::markdown(&report)),
         ("csv", railcheck_render::csv(&report)),
         ("junit", railcheck_render::junit(&report, false)),
-        ("prometheus", railcheck_render::prometheus(&report)),
+        ("prometheus", railcheck_render::prometheus(&report, &[])),
         ("slurm", railcheck_render::slurm_line(&report)),
     ];
     for (name, printed) in formats {

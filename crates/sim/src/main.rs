@@ -5,6 +5,7 @@ mod peers;
 #[cfg(test)]
 mod scenarios;
 mod trials;
+mod watched;
 
 use anyhow::{Result, bail};
 use railcheck_engine::{Config, Engine, Home, Ticket};
@@ -18,7 +19,12 @@ fn main() -> Result<()> {
         ["blame", count] => print!("{}", trials::table(count.parse()?)),
         ["mesh", nodes] => mesh(nodes.parse()?, None)?,
         ["mesh", nodes, page] => mesh(nodes.parse()?, Some(page))?,
-        _ => bail!("usage: railcheck-sim blame TRIALS | mesh NODES [FILE.html]"),
+        ["sample", root] => watched::print_first_sample(root.as_ref())?,
+        ["agent", sample] => watched::serve(sample.as_ref())?,
+        ["watch", sample, nodes, days] => watched::play(sample.as_ref(), nodes.parse()?, days.parse()?)?,
+        _ => bail!(
+            "usage: railcheck-sim blame TRIALS | mesh NODES [FILE.html] | sample ROOT | agent SAMPLE | watch SAMPLE NODES DAYS"
+        ),
     }
     Ok(())
 }

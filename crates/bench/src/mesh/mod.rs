@@ -35,6 +35,9 @@ pub struct ProbePlan {
     pub peers: Vec<(usize, ProbeAddress)>,
 }
 
+/// A packet, and when it arrived if that is known.
+type Arrival = (Vec<u8>, Option<i64>);
+
 /// What carries the datagrams. Errors are in words.
 trait Wire {
     /// An error if it no longer holds.
@@ -44,8 +47,7 @@ trait Wire {
     /// False if this host's own queue is full. A packet that has no route counts as sent, and so as lost.
     fn send(&mut self, to: ProbeAddress, bytes: &[u8], is_timed: bool) -> Result<bool, String>;
     fn wait(&mut self, limit: Duration) -> Result<(), String>;
-    /// With the time of its arrival, if that is known.
-    fn receive(&mut self) -> Result<Option<(Vec<u8>, Option<i64>)>, String>;
+    fn receive(&mut self) -> Result<Option<Arrival>, String>;
 }
 
 struct State {

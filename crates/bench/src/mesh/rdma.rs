@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use railcheck_model::ProbeAddress;
 use railcheck_native::verbs::{Datagrams, Destination, Device, Verbs, VerbsError};
 
-use super::{ROUNDS_PER_SECOND, Wire};
+use super::{Arrival, ROUNDS_PER_SECOND, Wire};
 use crate::RdmaAdapter;
 
 /// A subnet manager may give the port another LID. Asking costs a firmware command.
@@ -84,7 +84,7 @@ impl Wire for Rdma {
         Ok(())
     }
 
-    fn receive(&mut self) -> Result<Option<(Vec<u8>, Option<i64>)>, String> {
+    fn receive(&mut self) -> Result<Option<Arrival>, String> {
         Ok(self.queue.receive().map_err(in_words)?.map(|bytes| (bytes, self.woke_at)))
     }
 }

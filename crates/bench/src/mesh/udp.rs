@@ -8,7 +8,7 @@ use std::time::Duration;
 use railcheck_model::ProbeAddress;
 use railcheck_native::socket::{note_arrival_times, receive_with_time};
 
-use super::Wire;
+use super::{Arrival, Wire};
 use crate::TcpAdapter;
 
 pub(super) struct Udp(UdpSocket);
@@ -46,7 +46,7 @@ impl Wire for Udp {
         Ok(())
     }
 
-    fn receive(&mut self) -> Result<Option<(Vec<u8>, Option<i64>)>, String> {
+    fn receive(&mut self) -> Result<Option<Arrival>, String> {
         let mut buffer = [0; 64];
         Ok(receive_with_time(&self.0, &mut buffer).ok().map(|(length, arrival)| (buffer[..length].to_vec(), arrival)))
     }

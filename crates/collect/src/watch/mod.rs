@@ -101,7 +101,7 @@ impl Sampler {
         {
             let (sender, survey) = mpsc::channel();
             let (root, interval) = (self.root.clone(), self.interval);
-            std::thread::spawn(move || sender.send(Devices::find(&root, interval)));
+            std::thread::spawn(move || sender.send(Devices::find(&root, interval)).is_ok());
             self.survey = Some(survey);
             (self.last_survey, self.next_survey) = (Instant::now(), Instant::now() + SURVEY_AT_LEAST);
         }

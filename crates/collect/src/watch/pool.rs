@@ -135,7 +135,10 @@ impl Pool {
                     return;
                 }
                 let (work, sender) = (self.work.clone(), sender.clone());
-                std::thread::spawn(move || sender.send(drain(&work)));
+                std::thread::spawn(move || {
+                    drain(&work);
+                    sender.send(())
+                });
             }
             if finished.recv_timeout(PATIENCE).is_ok() {
                 return;

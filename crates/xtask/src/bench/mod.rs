@@ -9,6 +9,7 @@ mod mpi;
 mod rdma;
 mod scale;
 mod tcp;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -34,6 +35,11 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("blame", scale::blame),
     ("jobs", jobs::planted_faults),
     ("job-cost", jobs::cost),
+    ("watch-faults", watch::passing_faults),
+    ("watch-quiet", watch::healthy_under_load),
+    ("watch-cost", watch::cost),
+    ("watch-scale", watch::many_nodes),
+    ("watch-week", watch::week),
 ];
 const REPEATS: usize = 5;
 

@@ -35,7 +35,7 @@ pub(super) fn agents(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-fn simulator(binary: &Path, arguments: [&str; 2]) -> Result<Command> {
+pub(super) fn simulator<const N: usize>(binary: &Path, arguments: [&str; N]) -> Result<Command> {
     crate::run("cargo build --quiet --profile dist --locked --package railcheck-sim")?;
     let mut command = Command::new(binary.with_file_name("railcheck-sim"));
     command.args(arguments);
