@@ -212,7 +212,7 @@ impl Link {
     /// As the rules know a port.
     pub(super) fn port(&self, host: &Host, state: Option<i64>, megabits: Option<i64>) -> Port {
         let known = self.part.port.and_then(|number| host.port(&self.part.device, number));
-        let state = state.and_then(|state| PortState::ALL.get(usize::try_from(state - 1).ok()?).copied());
+        let state = state.and_then(|state| PortState::ALL.get(usize::try_from(state).ok()?.checked_sub(1)?).copied());
         let [bit_error_rate, raw_bit_error_rate] = self.now.bit_error_rates;
         Port {
             device: self.part.device.clone(),

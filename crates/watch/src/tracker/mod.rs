@@ -293,7 +293,7 @@ impl Case {
 
     /// With the times of the wall clock, which the next watch starts from.
     fn save(&self, signs: &[&Sign], clock: Clock) -> String {
-        let mut signs: Vec<Sign> = signs.to_vec();
+        let mut signs: Vec<Sign> = signs.iter().copied().cloned().collect();
         signs.iter_mut().for_each(|sign| sign.shift(clock.offset()));
         serde_json::to_string(&Saved { case: self.clone(), signs }).unwrap_or_default()
     }
