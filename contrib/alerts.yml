@@ -30,6 +30,14 @@ groups:
           severity: warning
         annotations:
           summary: "The watch at {{ $labels.instance }} does not answer, so its nodes' faults go unseen"
+      # From `railcheck check --format prometheus`, through the node exporter.
+      - alert: RailcheckSiteFileInvalid
+        expr: railcheck_site_file_valid == 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "The site file on {{ $labels.instance }} has a mistake, so its health check is off"
+          description: "`railcheck validate FILE` names the line."
       - alert: RailcheckStoreFailing
         expr: max by (instance) (railcheck_node_store_failing) == 1
         for: 5m

@@ -1,6 +1,7 @@
 //! The measuring engines. A test has two sides, each run by an agent; the coordinator carries their addresses across.
 
 mod cpu;
+mod each_second;
 pub mod mesh;
 pub mod mpi;
 mod rdma;

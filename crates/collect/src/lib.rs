@@ -11,6 +11,7 @@ mod hardware;
 mod interfaces;
 pub mod job;
 mod kernel_log;
+mod labels;
 mod pci;
 mod probe;
 mod rdma;
@@ -85,6 +86,9 @@ pub fn host(root: &Root, scope: &Scope) -> Host {
     let mut audit = Audit { root, scope, host };
     let wanted = READERS.iter().filter(|(areas, _)| areas.iter().any(|area| scope.areas.contains(area)));
     wanted.for_each(|(_, read)| read(&mut audit));
+    if scope.labels {
+        labels::collect(&mut audit);
+    }
     if scope.attachments {
         attachments::collect(&mut audit);
     }

@@ -1,14 +1,14 @@
 //! One archive for a vendor's ticket, and reading it back. It is a gzipped tar whose first file is the evidence.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use railcheck_model::{Evidence, Judgement, Report, Verdict, hostlist};
+use railcheck_model::{Evidence, Judgement, Purpose, Report, Verdict, hostlist};
 use serde::{Deserialize, Serialize};
 
 use crate::scrub::Scrubber;
@@ -16,7 +16,8 @@ use crate::{Engine, EngineError, Run};
 
 const FOLDER: &str = "railcheck-bundle";
 pub(crate) const EVIDENCE: &str = "evidence.json";
-const FORMAT: u32 = 1;
+/// An audit has the first, which every release reads. A measurement has the second.
+const FORMATS: [u32; 2] = [1, 2];
 const MAX_EVIDENCE_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -26,52 +27,49 @@ struct Contents<T> {
 }
 
 impl Engine {
-    /// `show` makes the report's text. An existing file is never replaced.
+    /// `show` makes the report's files, by their names. An existing file is never replaced. With `redact`, it returns the
+    /// file that has the key to the new names.
     pub fn write_bundle(
         &self,
         run: &Run,
         file: &Path,
         redact: bool,
-        show: impl Fn(&Report) -> String,
-    ) -> Result<(), EngineError> {
-        let files = self.bundle_files(run, redact, show).map_err(|error| EngineError::file(file, error))?;
-        let output = OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(file)
-            .map_err(|error| EngineError::file(file, error))?;
-        pack(output, &files, run.report.started.as_second()).map_err(|error| {
-            let _ = std::fs::remove_file(file);
-            EngineError::file(file, error)
-        })
+        show: impl Fn(&Report) -> Vec<(String, String)>,
+    ) -> Result<Option<PathBuf>, EngineError> {
+        let mut scrubber = Scrubber::new(run, redact);
+        let files = self.bundle_files(run, &mut scrubber, show).map_err(|error| EngineError::file(file, error))?;
+        write_new(file, |output| pack(output, &files, run.report.started.as_second()))?;
+        let Some(key) = scrubber.key() else { return Ok(None) };
+        let key_file = file.with_added_extension("key");
+        write_new(&key_file, |mut output| output.write_all(key.as_bytes())).inspect_err(|_| _ = std::fs::remove_file(file))?;
+        Ok(Some(key_file))
     }
 
     fn bundle_files(
         &self,
         run: &Run,
-        redact: bool,
-        show: impl Fn(&Report) -> String,
+        scrubber: &mut Scrubber,
+        show: impl Fn(&Report) -> Vec<(String, String)>,
     ) -> io::Result<Vec<(String, String)>> {
         // The run's id and options mean nothing to whoever gets the bundle, and may name the site's machines.
         let evidence = Evidence { invocation: Default::default(), ..run.evidence.clone() };
-        let mut scrubber = Scrubber::new(run, redact);
         // The report is made from the scrubbed evidence, so it can hold nothing that the evidence does not.
         let evidence = scrubber.evidence(evidence)?;
         let target = hostlist::fold(evidence.hosts.iter().filter_map(|host| host.node.as_ref()));
         let report =
-            Report { target, judgement: railcheck_rules::judge(&evidence, self.config.grading), ..run.report.clone() };
+            Report { target, commands: Vec::new(), judgement: railcheck_rules::judge(&evidence, self.config.grading), ..run.report.clone() };
         if outline(&report.judgement) != outline(&run.report.judgement) {
             return Err(io::Error::other(
                 "it was not written, since taking out names and secrets would change the findings",
             ));
         }
+        let format = FORMATS[usize::from(evidence.purpose != Purpose::Check)];
         let mut files = vec![
-            (EVIDENCE.to_owned(), serde_json::to_string_pretty(&Contents { format: FORMAT, evidence: &evidence })?),
+            (EVIDENCE.to_owned(), serde_json::to_string_pretty(&Contents { format, evidence: &evidence })?),
             ("report.json".to_owned(), serde_json::to_string_pretty(&report)?),
-            ("report.txt".to_owned(), show(&report)),
             ("reproduce.txt".to_owned(), railcheck_rules::reproduction(&report.judgement.findings)),
         ];
+        files.extend(show(&report));
         for (node, name, text) in &run.attachments {
             let text = scrubber.file(name, text);
             let plain = |name: &str| {
@@ -81,6 +79,13 @@ impl Engine {
         }
         Ok(files)
     }
+}
+
+/// Only its owner can read it, and half of it is never left.
+fn write_new(file: &Path, write: impl FnOnce(File) -> io::Result<()>) -> Result<(), EngineError> {
+    let output = OpenOptions::new().write(true).create_new(true).mode(0o600).open(file);
+    let written = output.and_then(|output| write(output).inspect_err(|_| _ = std::fs::remove_file(file)));
+    written.map_err(|error| EngineError::file(file, error))
 }
 
 /// All of a judgement that must survive the scrubbing.
@@ -142,12 +147,15 @@ pub(crate) fn read(file: &Path) -> Result<Option<Evidence>, String> {
     };
     let damaged = |error: serde_json::Error| format!("the bundle's evidence can't be read: {error}");
     let contents: Contents<serde_json::Value> = serde_json::from_slice(&text).map_err(damaged)?;
-    if contents.format > FORMAT {
+    if contents.format > FORMATS[1] {
         return Err(format!("the bundle was written by a newer railcheck (format {})", contents.format));
     }
-    // A bundle is an audit. The other parts of the evidence refer to each other, and are trusted only from a run.
-    let Evidence { stated, categories, areas, site, today, hosts, lost, events, interrupted, notes, skipped, .. } =
-        serde_json::from_value(contents.evidence).map_err(damaged)?;
+    let evidence: Evidence = serde_json::from_value(contents.evidence).map_err(damaged)?;
+    if contents.format == FORMATS[1] {
+        return measurement(evidence).map(Some).ok_or("the bundle's evidence is damaged: its parts don't fit together".to_owned());
+    }
+    // The other parts of the evidence refer to each other, and an audit has none of them.
+    let Evidence { stated, categories, areas, site, today, hosts, lost, events, interrupted, notes, skipped, .. } = evidence;
     Ok(Some(Evidence {
         stated,
         categories,
@@ -160,6 +168,15 @@ pub(crate) fn read(file: &Path) -> Result<Option<Evidence>, String> {
         interrupted,
         notes,
         skipped,
-        ..Evidence::new(railcheck_model::Purpose::Check)
+        ..Evidence::new(Purpose::Check)
     }))
+}
+
+fn measurement(evidence: Evidence) -> Option<Evidence> {
+    let is_whole = |fabric: &railcheck_model::Fabric| fabric.ports().all(|(_, port)| port.peer.is_none_or(|(device, _)| device < fabric.devices.len()));
+    let fits = matches!(evidence.purpose, Purpose::Diagnose | Purpose::Test(_))
+        && evidence.fabric.as_deref().is_none_or(is_whole)
+        && evidence.soak.as_ref().is_none_or(|soak| soak.is_consistent())
+        && evidence.rails.iter().all(|rail| !rail.members.is_empty());
+    fits.then_some(Evidence { compared: None, job: None, trial: None, command: None, ..evidence })
 }

@@ -69,7 +69,7 @@ fn stored_id(engine: &Engine, request: &CompareRequest, named: &Path) -> Result<
         return Ok(None);
     }
     let name = input_name(named);
-    match engine.with_history(|history| history.resolve(&name)) {
+    match engine.with_history(|history| history.resolve_measured(&name)) {
         Err(EngineError::NoSuchRun(_)) => {
             Err(EngineError::Request(format!("{name} is not a file, a folder or the id of one stored run")))
         }

@@ -1,15 +1,18 @@
 //! From a request to a stored report: the one path that every front end takes.
 
 mod bundle;
+mod checkpoint;
 mod cluster;
 mod config;
 mod fabric;
 mod files;
+mod lock;
 mod mpi;
 mod past;
 mod repair;
 mod scrub;
 mod site;
+mod ticket;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -24,14 +27,17 @@ pub use cluster::INCAST_WARNING;
 pub use cluster::plan::plan;
 pub use cluster::watch::LiveWatch;
 pub use config::{Config, Home, NamedCluster};
-pub use repair::Repairs;
-pub use site::describe_site;
+use checkpoint::Checkpoints;
+pub use repair::{Repair, Repairs};
+pub use site::{describe_site, validate_site};
 
 /// railcheck could not do the job. A fault in the cluster is a finding, never one of these.
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
     #[error("{file}: {reason}")]
     File { file: PathBuf, reason: String },
+    #[error("{file}: {reason}")]
+    Site { file: PathBuf, reason: String },
     #[error("the history {file}: {reason}")]
     History { file: PathBuf, reason: StoreError },
     #[error("{0}")]
@@ -68,24 +74,30 @@ pub enum Progress<'a> {
 
 pub type Reporter<'a> = &'a (dyn Fn(Progress) + Sync);
 
+#[derive(Clone)]
 pub struct Engine {
     pub home: Home,
     pub config: Config,
 }
 
 /// A run's id and its start.
+#[derive(Clone)]
 pub struct Ticket {
     pub id: String,
     pub started: Timestamp,
     pub clock: Instant,
     /// Whether advice may name the run by its id.
     pub is_stored: bool,
+    /// The command line that started it, and those that resumed it.
+    pub commands: Vec<String>,
+    /// What it had when it was stopped, if it is being resumed.
+    pub earlier: Option<Evidence>,
 }
 
 impl Ticket {
     #[expect(clippy::new_without_default, reason = "no two are alike")]
     pub fn new() -> Self {
-        Self { id: new_id(), started: Timestamp::now(), clock: Instant::now(), is_stored: true }
+        Self { id: new_id(), started: Timestamp::now(), clock: Instant::now(), is_stored: true, commands: Vec::new(), earlier: None }
     }
 }
 
@@ -121,6 +133,24 @@ impl Engine {
         Ok(plan(&request, request.nodes.len().max(1), rails, options.budget))
     }
 
+    /// What `run` needs to go on with a run that was stopped.
+    pub fn reopen(&self, name: &str) -> Result<(Request, Ticket), EngineError> {
+        let (request, evidence, report) = self.with_history(|history| {
+            let id = history.resolve_measured(name)?;
+            Ok((history.request(&id)?, history.evidence(&id)?, history.report(&id)?))
+        })?;
+        let Report { id, started, elapsed, commands, .. } = report;
+        if self.home.is_running(&id) {
+            return Err(EngineError::Request(format!("run {id} is still running")));
+        }
+        if !evidence.can_be_resumed() {
+            let why = if evidence.interrupted.is_some() { "only `diagnose` and `test` can be resumed" } else { "it came to its end" };
+            return Err(EngineError::Request(format!("run {id} can't be resumed: {why}; `railcheck runs rerun {id}` repeats it")));
+        }
+        let clock = Instant::now().checked_sub(elapsed.duration()).unwrap_or_else(Instant::now);
+        Ok((request, Ticket { id, started, clock, is_stored: true, commands, earlier: Some(evidence) }))
+    }
+
     /// If `cancelled` completes first, the run ends there and is judged on what it has.
     pub async fn run(
         &self,
@@ -136,7 +166,14 @@ impl Engine {
         };
         tracing::info!("run {}: {}", ticket.id, request.command());
         let is_trial = matches!(request, Request::Trial(_));
-        let progress: Reporter = &move |step| {
+        let measures = matches!(&request, Request::Cluster(cluster) if !cluster.tests().is_empty());
+        let checkpoints = (measures && ticket.is_stored).then(|| Checkpoints::start(self, &request, ticket));
+        let progress: Reporter = &|step| {
+            if let (Progress::Gathered(category, evidence), Some(checkpoints)) = (step, &checkpoints)
+                && !evidence.observations.is_empty()
+            {
+                checkpoints.offer(category, evidence);
+            }
             // A trial's stages quote the user's variables.
             if let Progress::Stage(stage) = step
                 && !is_trial
@@ -146,7 +183,11 @@ impl Engine {
             progress(step);
         };
         let mut evidence = match &request {
-            Request::Cluster(cluster) => cluster::gather(self, cluster, ticket, progress, cancelled).await?,
+            Request::Cluster(cluster) => {
+                let gathered = cluster::gather(self, cluster, ticket, progress, cancelled).await;
+                checkpoints.into_iter().for_each(Checkpoints::finish);
+                gathered?
+            }
             Request::Fabric(fabric) => fabric::gather(self, fabric, progress, cancelled).await?,
             Request::Profile(job) => mpi::profile(self, job, progress, cancelled).await?,
             Request::Trial(trial) => mpi::trial(self, trial, progress, cancelled).await?,
@@ -181,6 +222,8 @@ impl Engine {
             started: ticket.started,
             elapsed: ticket.clock.elapsed().into(),
             interrupted: evidence.interrupted.is_some(),
+            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+            commands: if evidence.purpose.has_stages() { ticket.commands.clone() } else { Vec::new() },
             judgement: railcheck_rules::judge(&evidence, self.config.grading),
         };
         for skipped in &report.judgement.skipped {

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use railcheck_model::hostlist::short_name;
 use railcheck_model::*;
 use railcheck_store::{StoreError, WatchStore};
-use railcheck_watch::{past, short_name};
+use railcheck_watch::past;
 
 use crate::{Engine, EngineError};
 
@@ -46,6 +47,15 @@ impl Engine {
             incidents.retain_mut(|incident| keep_part(incident, is_asked));
         }
         Ok(past::record(nodes, span, Timestamp::now(), &stretches, incidents))
+    }
+
+    /// The newest first, each with only the findings that concern the node.
+    pub fn incidents_of_node(&self, node: &str, limit: usize) -> Result<Vec<Incident>, EngineError> {
+        let all = self.with_watches(|store| store.incidents([Timestamp::UNIX_EPOCH, Timestamp::MAX]))?;
+        let own = |mut incident: Incident| {
+            keep_part(&mut incident, |name| short_name(name) == short_name(node)).then_some(incident)
+        };
+        Ok(past::without_repeats(all.into_iter().filter_map(own).collect()).into_iter().rev().take(limit).collect())
     }
 
     pub(crate) fn add_the_past(

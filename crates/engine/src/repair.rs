@@ -1,170 +1,153 @@
-//! Making the safe fixes on this machine, and undoing them. The old values are on disk before anything changes.
+//! Making the safe fixes, and undoing them. The old values are on this machine's disk before anything changes.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::{fs, io};
 
+use futures_util::future::join_all;
 use railcheck_collect::Root;
+use railcheck_fleet::Node;
+use railcheck_fleet::repair::{self, Change, Way, replace_file};
+use railcheck_model::{ClusterRequest, hostlist};
 use railcheck_rules::Edit;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{Engine, EngineError};
+use crate::{Engine, EngineError, cluster};
 
-/// A setting, with its value before and after. The file of these is a stored format.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-enum Change {
-    File { file: PathBuf, old: String, new: String },
-    Line { file: PathBuf, old: String, new: String },
-    Persistence { gpu: String },
-}
-
-impl Change {
-    fn of(edit: &Edit, root: &Root) -> io::Result<Self> {
-        let locate = |file: &str| root.locate(file).ok_or(io::ErrorKind::NotFound)?.canonicalize();
-        match edit {
-            Edit::Write { file, value } => {
-                let file = locate(file)?;
-                Ok(Self::File { old: fs::read_to_string(&file)?, new: format!("{value}\n"), file })
-            }
-            Edit::Replace { file, line, key, value } => {
-                let file = locate(file)?;
-                let old = fs::read_to_string(&file)?.lines().nth(line - 1).unwrap_or_default().to_owned();
-                let setting =
-                    regex::Regex::new(&format!(r#"("{key}"\s*:\s*)("[^"]*"|\w+)"#)).map_err(io::Error::other)?;
-                Ok(Self::Line { new: setting.replace(&old, format!("${{1}}{value}")).into_owned(), old, file })
-            }
-            Edit::Persistence { gpu } => Ok(Self::Persistence { gpu: gpu.clone() }),
-        }
-    }
-
-    fn set(&self, forward: bool) -> io::Result<()> {
-        tracing::info!("{} {}", if forward { "changing" } else { "restoring" }, self.name());
-        match self {
-            Self::File { file, old, new } => fs::write(file, if forward { new } else { old }),
-            Self::Line { file, old, new } => {
-                if forward {
-                    swap_line(file, old, new)
-                } else {
-                    swap_line(file, new, old)
-                }
-            }
-            Self::Persistence { gpu } => {
-                let mut command = Command::new("timeout");
-                command.args(["30", "nvidia-smi", "-i", gpu, "-pm", if forward { "1" } else { "0" }]);
-                railcheck_fleet::log::command(&command);
-                let output = command.output()?;
-                let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned();
-                if output.status.success() { Ok(()) } else { Err(io::Error::other(said)) }
-            }
-        }
-    }
-
-    fn name(&self) -> String {
-        match self {
-            Self::File { file, .. } | Self::Line { file, .. } => file.display().to_string(),
-            Self::Persistence { gpu } => format!("persistence mode of {gpu}"),
-        }
-    }
-}
-
-/// The rest of the file, which its owner may have edited since, stays as it is.
-fn swap_line(file: &Path, from: &str, to: &str) -> io::Result<()> {
-    let text = fs::read_to_string(file)?;
-    let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
-    match lines.iter_mut().find(|line| line.trim_end() == from.trim_end()) {
-        Some(line) => *line = line.replacen(from.trim_end(), to.trim_end(), 1),
-        None if text.lines().any(|line| line == to) => return Ok(()),
-        None => return Err(io::Error::other("the line has been changed since")),
-    }
-    replace_file(file, &lines.concat())
-}
-
-/// A reader sees the old file or the new one, never half of it.
-fn replace_file(file: &Path, text: &str) -> io::Result<()> {
-    let partial = file.with_added_extension("railcheck");
-    let mut output = File::create(&partial)?;
-    if let Ok(metadata) = file.metadata() {
-        use std::os::unix::fs::MetadataExt;
-        output.set_permissions(metadata.permissions())?;
-        std::os::unix::fs::fchown(&output, Some(metadata.uid()), Some(metadata.gid()))?;
-    }
-    output.write_all(text.as_bytes())?;
-    output.sync_all()?;
-    fs::rename(partial, file)
-}
-
-#[derive(Debug, Default)]
+/// What came of it on one node.
+#[derive(Debug, Default, Serialize)]
 pub struct Repairs {
+    pub node: String,
     pub done: usize,
     pub failed: Vec<String>,
 }
 
-impl Engine {
-    /// One for each machine, since homes are shared.
-    fn undo_file(&self) -> PathBuf {
-        self.home.history_file.with_file_name(format!("undo-{}.json", railcheck_fleet::local_name()))
-    }
+pub enum Repair<'a> {
+    /// By node.
+    Apply(&'a BTreeMap<String, Vec<Edit>>),
+    Undo,
+}
 
-    fn recorded(&self) -> Result<Vec<Change>, EngineError> {
-        match fs::read_to_string(self.undo_file()) {
-            Ok(text) => serde_json::from_str(&text).map_err(|error| EngineError::file(self.undo_file(), error)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            Err(error) => Err(EngineError::file(self.undo_file(), error)),
+enum Machine<'a> {
+    Here(Root),
+    There(&'a Node),
+}
+
+impl Machine<'_> {
+    async fn prepare(&self, edits: &[Edit]) -> Result<Vec<Result<Change, String>>, String> {
+        match self {
+            Self::Here(root) => Ok(repair::prepare(edits, root)),
+            Self::There(node) => node.prepare(edits).await.map_err(|loss| loss.detail),
         }
     }
 
-    fn record(&self, changes: &[Change]) -> Result<(), EngineError> {
-        let file = self.undo_file();
+    async fn set(&self, changes: &[Change], way: Way) -> Result<Vec<Result<(), String>>, String> {
+        match self {
+            Self::Here(_) => Ok(repair::set(changes, way)),
+            Self::There(node) => node.set(changes, way).await.map_err(|loss| loss.detail),
+        }
+    }
+}
+
+impl Engine {
+    /// One for each machine, since homes are shared.
+    fn undo_file(&self, node: &str) -> PathBuf {
+        let name = node.rsplit('@').next().unwrap_or(node);
+        self.home.history_file.with_file_name(format!("undo-{name}.json"))
+    }
+
+    /// What `--apply` has changed on the node, and `--undo` has not restored.
+    pub fn recorded(&self, node: &str) -> Result<Vec<Change>, EngineError> {
+        let file = self.undo_file(node);
+        match fs::read_to_string(&file) {
+            Ok(text) => serde_json::from_str(&text).map_err(|error| EngineError::file(file, error)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(EngineError::file(file, error)),
+        }
+    }
+
+    fn record(&self, node: &str, changes: &[Change]) -> Result<(), String> {
+        let file = self.undo_file(node);
         let write = || {
             file.parent().map(fs::create_dir_all).transpose()?;
             replace_file(&file, &serde_json::to_string_pretty(changes)?)
         };
-        write().map_err(|error| EngineError::file(&file, error))
+        write().map_err(|error: io::Error| format!("{}: {error}", file.display()))
     }
 
-    pub fn apply(&self, edits: &[Edit], folder: Option<&Path>) -> Result<Repairs, EngineError> {
-        let root = folder
-            .map_or(Ok(Root::live()), |folder| Root::saved(folder).map_err(|error| EngineError::file(folder, error)))?;
-        let (mut recorded, mut repairs) = (self.recorded()?, Repairs::default());
-        for edit in edits {
-            let change = match Change::of(edit, &root) {
-                Ok(change) => change,
-                Err(error) => {
-                    repairs.failed.push(format!("{}: {error}", edit.command()));
-                    continue;
-                }
-            };
-            recorded.push(change.clone());
-            self.record(&recorded)?;
-            match change.set(true) {
-                Ok(()) => repairs.done += 1,
-                Err(error) => {
-                    repairs.failed.push(format!("{}: {error}", change.name()));
-                    recorded.pop();
-                    self.record(&recorded)?;
-                }
+    /// One for each node, in the order of their names. A node that fails costs only itself.
+    pub async fn repair(&self, request: &ClusterRequest, repair: Repair<'_>) -> Result<Vec<Repairs>, EngineError> {
+        let mut request = self.complete(request.clone())?;
+        if request.nodes.is_empty() && request.via.is_none() {
+            let saved = |folder: &PathBuf| Root::saved(folder).map_err(|error| EngineError::file(folder, error));
+            let machine = Machine::Here(request.root.as_ref().map_or(Ok(Root::live()), saved)?);
+            let edits = if let Repair::Apply(plan) = repair { Some(plan.values().flatten().cloned().collect()) } else { None };
+            return Ok(vec![self.repair_one(&railcheck_fleet::local_name(), &machine, edits).await]);
+        }
+        if let Repair::Apply(plan) = repair {
+            request.nodes = plan.keys().cloned().collect();
+            if plan.is_empty() {
+                return Ok(Vec::new());
             }
         }
-        Ok(repairs)
+        let on_each = async |nodes: &cluster::Nodes| {
+            let one = async |(name, node): (&String, &Node)| {
+                let edits = if let Repair::Apply(plan) = repair { Some(plan.get(name).cloned().unwrap_or_default()) } else { None };
+                self.repair_one(name, &Machine::There(node), edits).await
+            };
+            join_all(nodes.iter().map(one)).await
+        };
+        let (mut all, lost) = cluster::with_agents(self, &request, on_each).await?;
+        let unreached = lost.into_iter().filter(|lost| all.iter().all(|repairs: &Repairs| repairs.node != lost.node));
+        let unreached: Vec<Repairs> = unreached.map(|lost| Repairs { node: lost.node, done: 0, failed: vec![lost.loss.detail] }).collect();
+        all.extend(unreached);
+        all.sort_by(|a, b| hostlist::short_name(&a.node).cmp(hostlist::short_name(&b.node)));
+        Ok(all)
+    }
+
+    /// With no edits, it undoes.
+    async fn repair_one(&self, node: &str, machine: &Machine<'_>, edits: Option<Vec<Edit>>) -> Repairs {
+        let mut repairs = Repairs { node: node.to_owned(), ..Repairs::default() };
+        let outcome = match (self.recorded(node), edits) {
+            (Ok(recorded), Some(edits)) => self.apply(machine, &edits, recorded, &mut repairs).await,
+            (Ok(recorded), None) => self.undo(machine, recorded, &mut repairs).await,
+            (Err(error), _) => Err(error.to_string()),
+        };
+        repairs.failed.extend(outcome.err());
+        repairs
+    }
+
+    /// If the node is lost midway, its changes stay on record: writing an old value back does no harm.
+    async fn apply(&self, machine: &Machine<'_>, edits: &[Edit], mut recorded: Vec<Change>, repairs: &mut Repairs) -> Result<(), String> {
+        // Two values of cufile.json may share a line, so those go one at a time.
+        for edits in edits.chunk_by(|a, b| ![a, b].iter().any(|edit| matches!(edit, Edit::Replace { .. }))) {
+            let mut changes = Vec::new();
+            for prepared in machine.prepare(edits).await? {
+                repairs.failed.extend(prepared.map(|change| changes.push(change)).err());
+            }
+            self.record(&repairs.node, &[&recorded[..], &changes].concat())?;
+            for (change, outcome) in changes.iter().zip(machine.set(&changes, Way::Forward).await?) {
+                repairs.done += usize::from(outcome.is_ok());
+                repairs.failed.extend(outcome.map(|()| recorded.push(change.clone())).err());
+            }
+            self.record(&repairs.node, &recorded)?;
+        }
+        Ok(())
     }
 
     /// Newest first, so a setting that was changed twice ends at its first value. What fails stays on record.
-    pub fn undo(&self) -> Result<Repairs, EngineError> {
-        let (mut left, mut repairs) = (Vec::new(), Repairs::default());
-        for change in self.recorded()?.into_iter().rev() {
-            match change.set(false) {
+    async fn undo(&self, machine: &Machine<'_>, mut recorded: Vec<Change>, repairs: &mut Repairs) -> Result<(), String> {
+        recorded.reverse();
+        let mut left = Vec::new();
+        for (change, outcome) in recorded.iter().zip(machine.set(&recorded, Way::Back).await?) {
+            match outcome {
                 Ok(()) => repairs.done += 1,
-                Err(error) => {
-                    repairs.failed.push(format!("{}: {error}", change.name()));
-                    left.insert(0, change);
+                Err(why) => {
+                    repairs.failed.push(why);
+                    left.insert(0, change.clone());
                 }
             }
         }
-        if repairs.done > 0 {
-            self.record(&left)?;
-        }
-        Ok(repairs)
+        if repairs.done > 0 { self.record(&repairs.node, &left) } else { Ok(()) }
     }
 }

@@ -2,14 +2,24 @@
 
 use std::path::Path;
 
-use railcheck_model::{Evidence, Group, Host, Message, PciKind, Platform, PortState, Silence, Site, Verdict, hostlist};
+use railcheck_model::{Evidence, Group, Host, Message, PciKind, Platform, Port, PortState, Silence, Site, Verdict, hostlist};
 
 use crate::EngineError;
 use crate::config::check_grading;
 
 pub(crate) fn load(file: &Path) -> Result<Site, EngineError> {
-    let text = std::fs::read_to_string(file).map_err(|error| EngineError::file(file, error))?;
-    parse(&text).map_err(|reason| EngineError::file(file, reason))
+    let site = std::fs::read_to_string(file).map_err(|error| error.to_string()).and_then(|text| parse(&text));
+    site.map_err(|reason| EngineError::Site { file: file.to_owned(), reason })
+}
+
+/// Returns what is allowed, but may not be meant.
+pub fn validate_site(file: &Path) -> Result<Vec<String>, EngineError> {
+    let site = load(file)?;
+    let ended = site.silences.iter().filter(|silence| silence.until.value < today());
+    let mut warnings: Vec<String> =
+        ended.map(|Silence { rule, reason, until, .. }| format!("the silence of {rule} ({reason}) ended on {}", until.value)).collect();
+    warnings.extend((site == Site::default()).then(|| "it states nothing".to_owned()));
+    Ok(warnings)
 }
 
 /// Its silences end by the date.
@@ -29,10 +39,13 @@ fn parse(text: &str) -> Result<Site, String> {
         let line = text.lines().position(|line| !line.trim_start().starts_with('#') && line.contains(word));
         Err(format!("line {}: {why}", line.map_or(0, |index| index + 1)))
     };
-    if let Some(Silence { rule, .. }) =
-        site.silences.iter().find(|silence| railcheck_rules::find(&silence.rule).is_none())
-    {
-        return wrong(&format!("\"{rule}\""), format!("no rule has the id '{rule}'; `railcheck rules` lists them"));
+    let mut rules = site.silences.iter().map(|silence| &silence.rule).chain(site.severity.keys());
+    if let Some(rule) = rules.find(|rule| railcheck_rules::find(rule).is_none()) {
+        return wrong(rule, format!("no rule has the id '{rule}'; `railcheck rules` lists them"));
+    }
+    // A bare number is in seconds, and every node would pass.
+    if site.contract.iter().flat_map(|contract| &contract.latency).any(|most| most.value.0 >= 1.0) {
+        return wrong("latency", "a latency needs its unit, such as \"3us\"".to_owned());
     }
     let counters = railcheck_rules::limited_counters();
     let mut limited = site.groups.iter().flat_map(|group| group.counter_limits.keys());
@@ -124,7 +137,7 @@ fn group_of(host: &Host) -> Group {
             .ports
             .iter()
             .filter(|port| port.state == Some(PortState::Down))
-            .map(|port| format!("{}/{}", port.device, port.number))
+            .map(Port::full_name)
             .collect(),
         facts: facts.filter_map(|(name, mut values)| Some((name, values.pop_first()?))).collect(),
         ..Group::default()
@@ -150,6 +163,10 @@ mod tests {
                 "line 2: the message 'm1': 'short'",
             ),
             ("[[platform]]\ngpu = ['B200']\nall_reduce = 0\nsource = 'ours'\n", "line 4: a platform needs"),
+            ("[severity]\nlink-eror = 'bad'\n", "line 2: no rule"),
+            ("[severity]\nlink-errors = 'good'\n", "line 2"),
+            ("[contract]\nrail_bandwidth = '370'\n", "such as 370Gb/s"),
+            ("[contract]\nlatency = '3'\n", "line 2: a latency needs"),
             ("[[group]]\nfacts.kernel = \">=abc\"\n", "line 2: '>=abc' is neither"),
         ] {
             assert!(parse(text).unwrap_err().contains(words), "{:?}", parse(text));

@@ -14,7 +14,7 @@ use railcheck_collect::Root;
 use railcheck_model::{Cause, Failure};
 
 use crate::protocol::{Envelope, MARK, ORPHAN_EXIT_STATUS, ORPHAN_TIMEOUT, Order, Reply, VERSION, Watched};
-use crate::{log, watching};
+use crate::{log, repair, watching};
 
 use crate::worker::{self, WorkerOutput};
 
@@ -83,6 +83,8 @@ pub fn serve() -> io::Result<std::convert::Infallible> {
             Order::Watch(order) => watching::start(order),
             Order::Samples(confirmed) => spawn(&pipe, job, move |_| Reply::Samples(watching::samples_after(confirmed))),
             Order::Probe(plans) => watching::probe(plans),
+            Order::Prepare(edits) => spawn(&pipe, job, move |_| Reply::Prepared(repair::prepare(&edits, &Root::live()))),
+            Order::Set(changes, way) => spawn(&pipe, job, move |_| Reply::Set(repair::set(&changes, way))),
             Order::Open(test) => {
                 let ((sender, orders), stop) = (mpsc::channel(), Arc::<Stop>::default());
                 tests.insert(job, (sender, stop.clone()));

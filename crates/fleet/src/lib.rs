@@ -9,6 +9,7 @@ pub mod log;
 mod node;
 mod protocol;
 pub mod rails;
+pub mod repair;
 pub mod round;
 pub mod schedule;
 mod watching;

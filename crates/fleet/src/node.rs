@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use railcheck_collect::Counters;
 use railcheck_model::{GpuUse, Host, Loss, LossCause, Scope, Traffic};
+use railcheck_rules::Edit;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
@@ -18,6 +19,7 @@ use tracing::Instrument;
 use crate::bootstrap::{NoGreeting, greet, next_marked};
 use crate::launcher::last_line;
 use crate::protocol::{Envelope, ORPHAN_EXIT_STATUS, Order, PING_INTERVAL, Reply, Watched};
+use crate::repair::{Change, Way};
 use crate::{Launcher, log};
 
 /// Pings are counted rather than seconds, so that a coordinator that was itself paused blames nobody.
@@ -186,6 +188,20 @@ impl Node {
         match self.query(Order::Samples(uptime)).await {
             Some(Reply::Samples(batch)) => Ok(batch),
             _ => Err(self.give_up("its samples")),
+        }
+    }
+
+    pub async fn prepare(&self, edits: &[Edit]) -> Result<Vec<Result<Change, String>>, Loss> {
+        match self.query(Order::Prepare(edits.to_vec())).await {
+            Some(Reply::Prepared(changes)) if changes.len() == edits.len() => Ok(changes),
+            _ => Err(self.give_up("its settings")),
+        }
+    }
+
+    pub async fn set(&self, changes: &[Change], way: Way) -> Result<Vec<Result<(), String>>, Loss> {
+        match self.query(Order::Set(changes.to_vec(), way)).await {
+            Some(Reply::Set(outcomes)) if outcomes.len() == changes.len() => Ok(outcomes),
+            _ => Err(self.give_up("the outcome of its changes")),
         }
     }
 

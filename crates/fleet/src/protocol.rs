@@ -48,6 +48,9 @@ pub(crate) enum Order {
     /// Send the samples after the one of this uptime, and forget the others.
     Samples(i64),
     Probe(Vec<railcheck_bench::mesh::ProbePlan>),
+    /// Read the settings that these would change.
+    Prepare(Vec<railcheck_rules::Edit>),
+    Set(Vec<crate::repair::Change>, crate::repair::Way),
     /// Stop calls it off.
     Work(Box<crate::worker::Assignment>),
     Open(Box<Test>),
@@ -68,6 +71,8 @@ pub(crate) enum Reply {
     Snapshot(BTreeMap<String, String>),
     JobSample(railcheck_collect::job::JobSample),
     Samples(railcheck_model::Batch),
+    Prepared(Vec<Result<crate::repair::Change, String>>),
+    Set(Vec<Result<(), String>>),
     /// NCCL's, from rank 0.
     Id(Vec<u8>),
     #[serde(rename = "Worked")]

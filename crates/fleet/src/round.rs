@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::future::{join, join_all, try_join};
 use railcheck_bench::Test;
 use railcheck_model::{Cause, End, Failure, Outcome, Reading};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::Node;
@@ -17,13 +18,14 @@ const GRACE: Duration = Duration::from_secs(40);
 /// The two sides of one test: from, and to.
 pub type Sides<'a> = [(&'a Node, Test); 2];
 
-/// All are set up first and then started together, so that they really overlap.
-pub async fn run_together(tests: Vec<Sides<'_>>) -> Vec<Outcome> {
+/// All are set up first and then started together, so that they really overlap. Once `called_off` is true, each
+/// gives what it has.
+pub async fn run_together(tests: Vec<Sides<'_>>, called_off: &watch::Receiver<bool>) -> Vec<Outcome> {
     let mut pairs: Vec<Pair> = tests.into_iter().map(Pair::open).collect();
     let connected = join_all(pairs.iter_mut().map(|pair| within(GRACE, pair.connect()))).await;
     let finish = async |(mut pair, connected): (Pair, Result<(), Failure>)| {
         let result = match connected {
-            Ok(()) => within(pair.duration * 2 + GRACE, pair.measure()).await,
+            Ok(()) => within(pair.duration * 2 + GRACE, pair.measure(called_off.clone())).await,
             Err(failure) => Err(failure),
         };
         match (result, pair.close().await) {
@@ -96,12 +98,17 @@ impl<'a> Pair<'a> {
     }
 
     /// The side that times the test finishes first, and the other is then stopped.
-    async fn measure(&mut self) -> Result<Reading, Failure> {
+    async fn measure(&mut self, mut called_off: watch::Receiver<bool>) -> Result<Reading, Failure> {
         self.to.job.send(Order::Run);
         self.from.job.send(Order::Run);
         let (first, other) = tokio::select! {
             reading = self.from.finished() => (reading?, &mut self.to),
             reading = self.to.finished() => (reading?, &mut self.from),
+            Ok(()) = called_off.changed() => {
+                self.to.job.send(Order::Stop);
+                self.from.job.send(Order::Stop);
+                (self.from.finished().await?, &mut self.to)
+            }
         };
         other.job.send(Order::Stop);
         Ok(first.merge(other.finished().await?))

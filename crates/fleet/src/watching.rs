@@ -33,12 +33,14 @@ pub struct WatchOrder {
     /// Of the watch and the node.
     pub name: String,
     pub interval: Duration,
+    /// It stays when it is cut off. An agent that also runs tests must not.
+    pub lingers: bool,
 }
 
 struct State {
     boot: String,
     samples: VecDeque<Sample>,
-    /// None unless this agent watches.
+    /// None unless this agent lingers.
     last_request: Option<Instant>,
     probers: Vec<Prober>,
 }
@@ -54,7 +56,7 @@ fn state() -> MutexGuard<'static, State> {
 
 pub(crate) fn start(order: WatchOrder) {
     state().boot = boot_id();
-    state().last_request = Some(Instant::now());
+    state().last_request = order.lingers.then(Instant::now);
     std::thread::spawn(move || {
         let name = format!("railcheck-watch-{:016x}", xxhash_rust::xxh3::xxh3_64(order.name.as_bytes()));
         let address = SocketAddr::from_abstract_name(name);
@@ -94,7 +96,7 @@ fn silence() -> Duration {
 /// The samples after the one of this uptime, as soon as there is any.
 pub(crate) fn samples_after(confirmed: i64) -> Batch {
     let mut state = state();
-    state.last_request = Some(Instant::now());
+    state.last_request = state.last_request.map(|_| Instant::now());
     state.samples.retain(|sample| sample.uptime > confirmed);
     let waited = SAMPLED.wait_timeout_while(state, HEARTBEAT, |state| state.samples.is_empty());
     let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);

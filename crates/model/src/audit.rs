@@ -22,6 +22,12 @@ pub struct Scope {
     pub probe_timeout: Option<Seconds>,
     /// Also bring back the files of a bundle.
     pub attachments: bool,
+    /// Also read serial numbers, which takes a card tens of milliseconds and a cable about a second.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: bool,
+    /// Judge what counters have gained since the last such check of the node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub since_last: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -148,6 +154,8 @@ pub struct Gpu {
     pub vendor: GpuVendor,
     pub model: Option<String>,
     pub vbios: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub serial: Option<String>,
     /// Why the driver can't reach it.
     pub lost: Option<String>,
     /// Why its state was asked for in vain.

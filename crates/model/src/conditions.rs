@@ -48,6 +48,9 @@ pub struct Conditions {
     /// A retest of one rail, which was first tested together with the nodes' other rails.
     #[serde(skip_serializing_if = "is_default")]
     pub other_rails_idle: bool,
+    /// The run was stopped before the measurement's end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cut_short: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub job: JobLayout,
     #[serde(skip_serializing_if = "is_default")]
@@ -73,6 +76,9 @@ pub struct JobLayout {
     /// Several processes each ran the whole test alone.
     #[serde(skip_serializing_if = "is_default")]
     pub separate_jobs: bool,
+    /// A group of the size that the site's contract names. It is no part of the search for a faulty node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub for_contract: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub library: Option<LoadedLibrary>,
     #[serde(skip_serializing_if = "is_default")]

@@ -44,6 +44,11 @@ pub struct Evidence {
     // What happened.
     pub observations: Observations,
     pub counter_growth: Vec<CounterGrowth>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Box<crate::Soak>>,
+    /// The tests that run as one job, and that a resumed run need not repeat.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub finished: Vec<Category>,
     /// In the order in which they first appeared.
     pub events: Vec<Event>,
     pub nccl: Vec<NcclLog>,
@@ -106,6 +111,8 @@ impl Evidence {
             settings,
             observations,
             counter_growth,
+            soak,
+            finished,
             events,
             nccl,
             mpi,
@@ -147,6 +154,8 @@ impl Evidence {
         }
         self.observations.extend(observations.iter().cloned());
         self.counter_growth.extend(counter_growth);
+        self.soak = self.soak.take().or(soak);
+        self.finished.extend(finished);
         self.events.extend(events);
         self.nccl.extend(nccl);
         self.mpi = self.mpi.take().or(mpi);
@@ -188,6 +197,11 @@ impl Evidence {
         let read = self.hosts.iter().map(|host| host.node.as_deref());
         let nodes: BTreeSet<Option<&str>> = read.chain(self.lost.iter().map(|lost| Some(lost.node.as_str()))).collect();
         count(&[LossCause::JobEnded]) > 0 || (in_mid_run >= 2 && 2 * in_mid_run > nodes.len()) || never_answered
+    }
+
+    /// Whether it is of tests that did not come to their end.
+    pub fn can_be_resumed(&self) -> bool {
+        matches!(self.purpose, Purpose::Diagnose | Purpose::Test(_)) && (self.interrupted.is_some() || self.was_cut_off())
     }
 
     /// The highest test between adapters that was asked for.

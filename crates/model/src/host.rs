@@ -52,6 +52,11 @@ pub struct Host {
     /// Whether an NVSwitch is on its PCI bus. None where the whole bus was not seen: in a paste, or in a virtual machine.
     pub has_nvswitch: Option<bool>,
     pub gds: Option<Gds>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Vec<crate::Label>,
+    /// Set by `check --since-last`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_check: Option<LastCheck>,
     /// Versions and counts, by name.
     pub settings: BTreeMap<String, String>,
     /// On their way to `Evidence::events`.
@@ -61,7 +66,23 @@ pub struct Host {
     pub skipped: Vec<Skipped>,
 }
 
+/// A node's counters at its last check. The first check has none, and no time.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LastCheck {
+    pub ago: Option<crate::Seconds>,
+    /// By the names of `Host::counters`.
+    pub counters: BTreeMap<String, BTreeMap<String, u64>>,
+}
+
 impl Host {
+    /// By a port's name with its number, or by an interface's.
+    pub fn counters(&self) -> BTreeMap<String, BTreeMap<String, u64>> {
+        let of_ports = self.ports.iter().map(|port| (port.full_name(), port.counters.clone()));
+        let of_interfaces = self.interfaces.iter().map(|own| (own.name.clone(), own.counters.clone()));
+        of_ports.chain(of_interfaces).filter(|(_, counters)| !counters.is_empty()).collect()
+    }
+
     /// Everything that like nodes should share, by name. A name has several values if a node's cards differ.
     pub fn facts(&self) -> BTreeMap<String, BTreeSet<String>> {
         let mut facts: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();

@@ -23,12 +23,7 @@ pub enum HostListError {
 pub fn expand(list: &str) -> Result<Vec<String>, HostListError> {
     let mut names = Vec::new();
     let mut seen = HashSet::new();
-    let mut inside_brackets = false;
-    let separates = |c: char| {
-        inside_brackets = c == '[' || (inside_brackets && c != ']');
-        !inside_brackets && (c == ',' || c.is_whitespace())
-    };
-    for pattern in list.split(separates).filter(|pattern| !pattern.is_empty()) {
+    for pattern in patterns(list) {
         for name in expand_pattern(pattern)? {
             check_name(&name)?;
             if seen.insert(name.clone()) {
@@ -40,6 +35,38 @@ pub fn expand(list: &str) -> Result<Vec<String>, HostListError> {
         }
     }
     if names.is_empty() { Err(HostListError::Empty) } else { Ok(names) }
+}
+
+fn patterns(list: &str) -> impl Iterator<Item = &str> {
+    let mut inside_brackets = false;
+    let separates = move |c: char| {
+        inside_brackets = c == '[' || (inside_brackets && c != ']');
+        !inside_brackets && (c == ',' || c.is_whitespace())
+    };
+    list.split(separates).filter(|pattern| !pattern.is_empty())
+}
+
+/// Without expanding the list, since the history holds thousands of long ones.
+pub fn contains(list: &str, name: &str) -> bool {
+    patterns(list).any(|pattern| matches(pattern, name))
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((text, bracketed)) = pattern.split_once('[') else { return pattern == name };
+    let Some((rest, (ranges, after))) = name.strip_prefix(text).zip(bracketed.split_once(']')) else { return false };
+    let has = |digits: &str, range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let is_padded_alike = digits.len() == first.len() || (digits.len() > first.len() && !digits.starts_with('0'));
+        is_padded_alike && (whole_number(first)..=whole_number(last)).contains(&whole_number(digits))
+    };
+    let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+    (1..=digits).any(|end| ranges.split(',').any(|range| has(&rest[..end], range)) && matches(after, &rest[end..]))
+}
+
+/// Without the user and the domain.
+pub fn short_name(node: &str) -> &str {
+    let name = node.rsplit('@').next().unwrap_or(node);
+    if name.parse::<std::net::IpAddr>().is_ok() { name } else { name.split('.').next().unwrap_or(name) }
 }
 
 /// Names go on ssh's command line and into suggested commands, so none may look like an option or hold shell syntax.
@@ -131,6 +158,15 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_list_contains_what_it_expands_to() {
+        let list = "gpu[07-11,100],r[1-2]n[8-10]-ib,login1,a[1-2]3";
+        assert!(expand(list).unwrap().iter().all(|name| contains(list, name)));
+        for name in ["gpu7", "gpu007", "gpu12", "gpu", "r1n08-ib", "r1n8", "login", "login11", "a33", "a1"] {
+            assert!(!contains(list, name), "{name}");
+        }
+    }
 
     #[test]
     fn lists_expand_in_order() {

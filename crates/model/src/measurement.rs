@@ -94,6 +94,9 @@ pub struct Reading {
     /// Payload that arrived.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<BitRate>,
+    /// The same in bits, for each whole second.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub each_second: Vec<f32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latency: Option<Latency>,
     /// The MTU that the two ends agreed on: the RDMA MTU, or for TCP the IP one.
@@ -150,6 +153,7 @@ impl Reading {
             cpu_share: self.cpu_share.into_iter().chain(other.cpu_share).reduce(f64::max),
             verified: self.verified.or(other.verified),
             gpu_mapping: self.gpu_mapping.max(other.gpu_mapping),
+            each_second: if self.each_second.is_empty() { other.each_second } else { self.each_second },
         }
     }
 }

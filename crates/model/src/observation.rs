@@ -141,6 +141,10 @@ impl Observation {
         if let Value::Time(time) = self.value { Some(time) } else { self.detail(|details| details.time) }
     }
 
+    pub fn flops(&self) -> Option<f64> {
+        if let (Metric::Compute, Value::Number(rate)) = (self.metric, &self.value) { Some(*rate) } else { None }
+    }
+
     pub fn failure(&self) -> Option<&Failure> {
         if let Value::Failed(failure) = &self.value { Some(failure) } else { None }
     }
@@ -183,6 +187,7 @@ impl Observation {
             bytes: self.size,
             bits_per_s: self.rate(),
             seconds: self.seconds(),
+            flops_per_s: self.flops(),
             p99_seconds: tail.map(|tail| tail.p99),
             max_seconds: tail.map(|tail| tail.max),
             retransmits: self.detail(|details| details.retransmits),

@@ -17,6 +17,8 @@ pub struct Plan {
     /// At most, without starting the agents.
     pub seconds: Seconds,
     pub budget: Option<Seconds>,
+    /// With the changes of partners. `seconds` includes it.
+    pub soak: Option<Seconds>,
     /// What the model or the budget leaves out.
     pub skipped: Vec<Skipped>,
     #[serde(skip)]

@@ -82,9 +82,14 @@ impl Port {
         self.is_active() && !self.lacks_address() && !self.lacks_device_file && !self.iwarp
     }
 
+    /// Such as "mlx5_0/1".
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.device, self.number)
+    }
+
     /// As a site file names it: "mlx5_0" for all ports of the device, or "mlx5_0/2".
     pub fn is_named_in(&self, names: &[String]) -> bool {
-        names.iter().any(|name| *name == self.device || *name == format!("{}/{}", self.device, self.number))
+        names.iter().any(|name| *name == self.device || *name == self.full_name())
     }
 
     /// Whether the two are the same kind of card on the same kind of network.

@@ -164,6 +164,10 @@ pub struct NodeReading {
     pub peer: Option<String>,
     pub bytes: Bytes,
     pub rate: BitRate,
+    /// In place of the rate.
+    pub flops: Option<f64>,
+    /// Of a GPU that is held against its like.
+    pub model: Option<String>,
     /// What arrived was what had been sent.
     pub intact: bool,
     pub threads: Option<u32>,
@@ -182,14 +186,16 @@ impl NodeReading {
         let mut details = Details { cpu_wait: self.cpu_wait.map(|share| share as f32), ..Details::default() };
         let value = if self.intact {
             details.verified = Some(self.bytes);
-            Value::Rate(self.rate)
+            self.flops.map_or(Value::Rate(self.rate), Value::Number)
+        } else if self.flops.is_some() {
+            Value::Failed(Box::new(Failure::new(Cause::Corrupt, "the product is wrong")))
         } else {
             details.rate = Some(self.rate);
             Value::Failed(Box::new(Failure::new(Cause::Corrupt, "the bytes differ from those sent")))
         };
         let memory = if self.metric == Metric::Memory { Memory::Host } else { Memory::Gpu };
         let conditions =
-            Conditions { test: self.test, memory, parallel: self.threads, route: self.route, ..Conditions::default() };
+            Conditions { test: self.test, memory, parallel: self.threads, route: self.route, job: JobLayout { gpu: self.model, ..JobLayout::default() }, ..Conditions::default() };
         Recorder::new(self.metric, conditions, Source::Live, time).record(subject, Some(self.bytes), value, details)
     }
 }

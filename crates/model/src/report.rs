@@ -49,6 +49,12 @@ pub struct Report {
     pub elapsed: Seconds,
     /// The run was stopped, and the report covers only what it had by then.
     pub interrupted: bool,
+    /// Of the railcheck that wrote it. The first release did not say.
+    #[serde(default)]
+    pub version: Option<String>,
+    /// The command line that started a check or a test, and those that resumed it.
+    #[serde(default)]
+    pub commands: Vec<String>,
     #[serde(flatten)]
     pub judgement: Judgement,
 }
@@ -63,6 +69,9 @@ pub struct Judgement {
     #[serde(rename = "rungs")]
     pub stages: Vec<StageResult>,
     pub findings: Vec<Finding>,
+    /// Those that the site file has silenced, and what follows from them.
+    #[serde(default)]
+    pub silenced: Vec<Finding>,
     pub notes: Vec<Note>,
     /// The nodes to keep out of jobs, as a host list; None if there are none.
     #[serde(default)]
@@ -87,6 +96,12 @@ pub struct Judgement {
     /// Of `watch`.
     #[serde(default)]
     pub gaps: Vec<crate::Gap>,
+    #[serde(default)]
+    pub soak: Option<crate::SoakSummary>,
+    #[serde(default)]
+    pub contract: Option<crate::ContractResult>,
+    #[serde(default)]
+    pub inventory: Vec<crate::Item>,
     #[serde(default)]
     pub roles: Vec<crate::PortRoles>,
     #[serde(default)]
@@ -179,7 +194,7 @@ pub struct Figures {
 named_enum! {
     Unit {
         BitsPerSecond = "bits_per_s", Seconds = "seconds", Bytes = "bytes", Count = "count", Celsius = "celsius",
-        Ratio = "ratio",
+        Ratio = "ratio", FlopsPerSecond = "flops_per_s",
     }
 }
 

@@ -271,6 +271,9 @@ pub struct TestOptions {
     pub duration: Option<Seconds>,
     /// For the whole run.
     pub budget: Option<Seconds>,
+    /// How long to keep the load up after the tests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Seconds>,
     pub size: Option<Bytes>,
     /// Also measure from this size on, doubling up to `size`.
     pub sweep_from: Option<Bytes>,

@@ -17,4 +17,7 @@ pub struct RunSummary {
     pub summary: String,
     pub interrupted: bool,
     pub headlines: Vec<Headline>,
+    /// In a list of one node's runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<crate::NodeVerdict>,
 }

@@ -86,6 +86,8 @@ pub struct Point {
     pub bytes: Option<Bytes>,
     pub bits_per_s: Option<BitRate>,
     pub seconds: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flops_per_s: Option<f64>,
     /// Of a collective: its size over its time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub algorithm_bits_per_s: Option<BitRate>,

@@ -12,6 +12,11 @@ use crate::{Grading, LinkRate, Message, Platform, Port, Role, XidAdvice, hostlis
 pub struct Site {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grading: Option<Grading>,
+    /// By a rule's id.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub severity: BTreeMap<String, Severity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contract: Option<crate::Contract>,
     #[serde(rename = "group")]
     pub groups: Vec<Group>,
     #[serde(rename = "silence", skip_serializing_if = "Vec::is_empty")]
@@ -45,6 +50,8 @@ pub struct Group {
     pub facts: BTreeMap<String, String>,
     /// By the name of an error counter.
     pub counter_limits: BTreeMap<String, u64>,
+    /// A count over one of those limits is bad, and not only fair.
+    pub drain_over_limits: Option<bool>,
     pub max_gpu_celsius: Option<u32>,
     /// For RoCE tests: the whole byte.
     pub traffic_class: Option<u8>,
@@ -59,6 +66,10 @@ pub struct Silence {
     pub reason: String,
     /// The last day on which it holds.
     pub until: Text<Date>,
+}
+
+crate::named_enum! {
+    Severity { Note = "note", Fair = "fair", Bad = "bad" }
 }
 
 /// A value that is written as users type it.

@@ -49,6 +49,10 @@ named_enum! {
         HostToDevice = "host-to-device",
         DeviceToHost = "device-to-host",
         PeerCopy = "peer-copy",
+        /// Inside one GPU.
+        DeviceMemory = "device-memory",
+        /// Floating-point operations a second.
+        Compute = "compute",
         Memory = "memory",
         Storage = "storage",
         /// A figure that no link rate bounds, such as that of atomics.
@@ -158,7 +162,7 @@ impl Metric {
             Self::Bandwidth | Self::Other => Category::Bandwidth,
             Self::CollectiveTime => Category::Mpi,
             Self::BusBandwidth => Category::Collective,
-            Self::HostToDevice | Self::DeviceToHost | Self::PeerCopy => Category::Gpu,
+            Self::HostToDevice | Self::DeviceToHost | Self::PeerCopy | Self::DeviceMemory | Self::Compute => Category::Gpu,
             Self::Memory => Category::Memory,
             Self::Storage => Category::Storage,
         }

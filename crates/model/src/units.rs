@@ -53,6 +53,23 @@ impl std::iter::Sum for BitRate {
     }
 }
 
+impl FromStr for BitRate {
+    type Err = ValueError;
+
+    /// Bits and bytes differ only in case, so here that matters, and there is no default unit.
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        let factor = match text.trim().trim_start_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ' ') {
+            "Mb/s" | "Mbit/s" | "Mbps" => Some(1e6),
+            "Gb/s" | "Gbit/s" | "Gbps" => Some(1e9),
+            "MB/s" => Some(8e6),
+            "GB/s" => Some(8e9),
+            _ => None,
+        };
+        let rate = number_and_unit(text).zip(factor).map(|((number, _), factor)| Self(number * factor));
+        rate.ok_or_else(|| ValueError::new(text, "a rate such as 370Gb/s, or 180GB/s for bytes"))
+    }
+}
+
 impl fmt::Display for BitRate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&scaled(self.0, &[(1e9, "Gb/s"), (1e6, "Mb/s"), (1e3, "kb/s"), (1.0, "b/s")]))
@@ -89,6 +106,7 @@ impl FromStr for Seconds {
 
     fn from_str(text: &str) -> Result<Self, ValueError> {
         let factor = |unit: &str| match unit {
+            "us" | "µs" | "μs" => Some(1e-6),
             "ms" => Some(1e-3),
             "" | "s" => Some(1.0),
             "m" | "min" => Some(60.0),
@@ -145,6 +163,11 @@ impl FromStr for Bytes {
             .and_then(|(number, unit)| Some(Self((number * factor(&unit)? as f64) as u64)))
             .ok_or_else(|| ValueError::new(text, "a size such as 4096, 64KiB or 8GiB"))
     }
+}
+
+/// Of floating-point operations a second.
+pub fn flops_text(rate: f64) -> String {
+    scaled(rate, &[(1e12, "TFLOP/s"), (1e9, "GFLOP/s"), (1.0, "FLOP/s")])
 }
 
 /// A share of one, as a whole percentage.

@@ -5,12 +5,12 @@ use std::process::Command;
 use railcheck_lab::{or_skip, python_packages};
 use railcheck_model::GpuVendor;
 
-use crate::nvidia::{cuda, nvml_layout};
+use crate::nvidia::{cublas, cuda, nvml_layout};
 use crate::{cufile, nccl};
 
 #[test]
 fn signatures_constants_layouts_and_symbols_are_nvidias() {
-    let packages = "nvidia-cuda-runtime-cu12==12.9.79 nvidia-nccl-cu12==2.21.5 nvidia-cufile-cu12==1.14.1.1 nvidia-nvml-dev==13.0.87";
+    let packages = "nvidia-cuda-runtime-cu12==12.9.79 nvidia-nccl-cu12==2.21.5 nvidia-cufile-cu12==1.14.1.1 nvidia-nvml-dev==13.0.87 nvidia-cublas-cu12==12.1.3.1";
     let Some(folder) = or_skip(python_packages("nvidia", packages)).map(|folder| folder.join("nvidia")) else { return };
     // nccl.h includes the runtime's headers, which need nvcc, for one type.
     let scratch = tempfile::tempdir().unwrap();
@@ -21,7 +21,13 @@ fn signatures_constants_layouts_and_symbols_are_nvidias() {
         )
         .unwrap();
     }
+    // Of these, cuBLAS needs only the names of its complex numbers and of its halves.
+    let numbers = "typedef struct { float x, y; } cuComplex; typedef struct { double x, y; } cuDoubleComplex;";
+    std::fs::write(scratch.path().join("cuComplex.h"), numbers).unwrap();
+    std::fs::write(scratch.path().join("driver_types.h"), "#define __host__\n#define __device__\n").unwrap();
     let conditions = [
+        cublas::Functions::conditions(),
+        cublas::constant_conditions(),
         cuda::Functions::conditions(),
         cuda::DmaBufFunctions::conditions(),
         cuda::constant_conditions(),
@@ -33,13 +39,13 @@ fn signatures_constants_layouts_and_symbols_are_nvidias() {
         nvml_layout::conditions(),
     ];
     let mut source =
-        "#include <stddef.h>\n#include <cuda.h>\n#include <nccl.h>\n#include <cufile.h>\n#include <nvml.h>\n"
+        "#include <stddef.h>\n#include <cuda.h>\n#include <nccl.h>\n#include <cufile.h>\n#include <nvml.h>\n#include <cublas_v2.h>\n"
             .to_owned();
     source
         .extend(conditions.concat().iter().map(|condition| format!("_Static_assert({condition}, \"{condition}\");\n")));
     std::fs::write(scratch.path().join("check.c"), source).unwrap();
     let includes =
-        ["cuda_runtime", "nccl", "cufile", "cu13"].map(|part| format!("-I{}/{part}/include", folder.display()));
+        ["cuda_runtime", "nccl", "cufile", "cu13", "cublas"].map(|part| format!("-I{}/{part}/include", folder.display()));
     let output = Command::new("cc")
         .args(["-fsyntax-only", "-I.", "check.c"])
         .args(includes)
@@ -50,6 +56,8 @@ fn signatures_constants_layouts_and_symbols_are_nvidias() {
 
     let library = nccl::Nccl::load(GpuVendor::Nvidia, folder.join("nccl/lib/libnccl.so.2").to_str()).unwrap();
     assert_eq!((library.version().as_str(), library.is_accl()), ("2.21.5", false));
+    let blas = folder.join("cublas/lib/libcublas.so.12");
+    cublas::Functions::bind(crate::binding::load(blas.to_str().unwrap()).unwrap()).unwrap();
     cufile::Functions::bind(crate::binding::load(folder.join("cufile/lib/libcufile.so.0").to_str().unwrap()).unwrap())
         .unwrap();
 }

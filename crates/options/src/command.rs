@@ -39,7 +39,7 @@ impl Command {
             }
             Self::Explain => "Judge pasted benchmark output, logs or mail",
             Self::Check => "Check the configuration of nodes, without sending test traffic",
-            Self::Fix => "Print the fixes for this machine as a script, or apply the safe ones",
+            Self::Fix => "Print the fixes for this machine or for nodes, or apply the safe ones",
             Self::Bundle => "Write a support bundle for a vendor's ticket",
             Self::Fabric => "Check an InfiniBand fabric's switches, cables and subnet managers, from this machine",
             Self::Job => "Tell whether a running job is hung, slow or healthy, and name the rank behind it",
@@ -53,13 +53,12 @@ impl Command {
         let of_every_run = [&SITE_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &JOB_SIZE_GROUP];
         match self {
             Self::Diagnose => {
-                let own = [&STAGES_GROUP, &HARDWARE_GROUP, &TRAFFIC_GROUP, &TCP_GROUP, &RDMA_GROUP, &MPI_GROUP];
+                let own = [&SOAK_GROUP, &STAGES_GROUP, &HARDWARE_GROUP, &TRAFFIC_GROUP, &TCP_GROUP, &RDMA_GROUP, &MPI_GROUP];
                 of_every_run.into_iter().chain(own).collect()
             }
             Self::Explain => vec![&SITE_GROUP, &HARDWARE_GROUP, &JOB_SIZE_GROUP],
-            Self::Check => vec![&AUDIT_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &HARDWARE_GROUP, &JOB_SIZE_GROUP],
-            Self::Fix => vec![&AUDIT_GROUP],
-            Self::Bundle => vec![&AUDIT_GROUP, &NODES_GROUP, &KUBERNETES_GROUP],
+            Self::Check => vec![&AUDIT_GROUP, &GROWTH_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &HARDWARE_GROUP, &JOB_SIZE_GROUP],
+            Self::Fix | Self::Bundle => vec![&AUDIT_GROUP, &NODES_GROUP, &KUBERNETES_GROUP],
             Self::Job => vec![&JOB_GROUP, &NODES_GROUP, &KUBERNETES_GROUP],
             Self::Watch => vec![&WATCH_GROUP, &SITE_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &PROBE_GROUP],
             Self::Fabric => vec![&FABRIC_GROUP],

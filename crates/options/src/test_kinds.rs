@@ -50,7 +50,7 @@ static LATENCY_TEST: Test = Test {
 
 static BANDWIDTH_TEST: Test = Test {
     about: "Bandwidth per node, per pair, or from clients to servers; it saturates the links while it runs",
-    groups: &[&HARDWARE_GROUP, &TRAFFIC_GROUP, &TCP_GROUP, &RDMA_GROUP],
+    groups: &[&SOAK_GROUP, &HARDWARE_GROUP, &TRAFFIC_GROUP, &TCP_GROUP, &RDMA_GROUP],
     hidden: &[],
     form: Some(TestForm {
         title: "Bandwidth",
@@ -67,7 +67,7 @@ static MPI_TEST: Test = Test {
 
 static COLLECTIVE_TEST: Test = Test {
     about: "Verified collectives over NCCL, ACCL or MPI; a slow, wrong or hung group is bisected to find the node",
-    groups: &[&COLLECTIVE_GROUP, &WORK_GROUP, &HARDWARE_GROUP, &MPI_GROUP],
+    groups: &[&SOAK_GROUP, &COLLECTIVE_GROUP, &WORK_GROUP, &HARDWARE_GROUP, &MPI_GROUP],
     hidden: &[],
     form: Some(TestForm {
         title: "Collectives",
@@ -76,8 +76,8 @@ static COLLECTIVE_TEST: Test = Test {
 };
 
 static GPU_TEST: Test = Test {
-    about: "Copy bandwidth to, from and between GPUs, compared with the PCIe and NVLink rates",
-    groups: &[&GPU_GROUP, &WORK_GROUP, &HARDWARE_GROUP],
+    about: "Copies to, from and between GPUs against their links' rates; each GPU's memory and arithmetic against its peers",
+    groups: &[&SOAK_GROUP, &GPU_GROUP, &WORK_GROUP, &HARDWARE_GROUP],
     hidden: HARDWARE_GROUP.flags,
     form: Some(TestForm { title: "GPU copies", flags: &[&CLUSTER, &NODES] }),
 };

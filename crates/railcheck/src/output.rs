@@ -5,14 +5,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use railcheck_model::{Host, Report, Verdict};
+use railcheck_engine::EngineError;
+use railcheck_model::{Evidence, Report, Verdict};
 use railcheck_render::Layout;
 use serde::Serialize;
 
 use crate::exit;
+use crate::terminal::tell;
 
 /// Longer lines are hard to read.
 const MAX_WIDTH: usize = 120;
+const FAIR_DRAINS_NOTHING: &str = "--format slurm passes over --fail-on fair, so this drains nothing; \
+    to drain for a rule, set it to \"bad\" under [severity] in the site file";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -30,6 +34,8 @@ pub(crate) enum Format {
     Prometheus,
     /// Only the nodes to exclude from jobs, as a host list
     Exclude,
+    /// Only the parts that `diagnose` or `check` found, with their serial numbers, as CSV
+    Inventory,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -77,8 +83,18 @@ impl OutputFlags {
         }
     }
 
-    /// Returns the exit status. Only Prometheus's format shows what was read on the hosts.
-    pub(crate) fn print_report(&self, report: &Report, hosts: &[Host]) -> Result<u8> {
+    /// A check that can't run must still show in the metrics.
+    pub(crate) fn print_site_error(&self, error: &EngineError) {
+        if self.format == Format::Prometheus && matches!(error, EngineError::Site { .. }) {
+            let _ = self.print(&(), |_| railcheck_render::site_file_metric(false));
+        }
+    }
+
+    /// Returns the exit status. Only Prometheus's format needs the evidence.
+    pub(crate) fn print_report(&self, report: &Report, evidence: &Evidence) -> Result<u8> {
+        if self.format == Format::Inventory && report.judgement.inventory.is_empty() {
+            tell("warning", "this run has no inventory; `railcheck check --format inventory` takes one");
+        }
         self.print(report, |layout| match self.format {
             Format::Slurm => railcheck_render::slurm_line(report),
             Format::Exclude => report.judgement.exclude.iter().map(|nodes| format!("{nodes}\n")).collect(),
@@ -86,13 +102,18 @@ impl OutputFlags {
             Format::Markdown => railcheck_render::markdown(report),
             Format::Csv => railcheck_render::csv(report),
             Format::Junit => railcheck_render::junit(report, self.fail_on == FailOn::Fair),
-            Format::Prometheus => railcheck_render::prometheus(report, hosts),
+            Format::Prometheus => railcheck_render::prometheus(report, evidence),
+            Format::Inventory => railcheck_render::inventory_csv(report),
             _ => railcheck_render::report(report, layout),
         })?;
         let any_fair = report.judgement.findings.iter().any(|finding| finding.verdict == Verdict::Fair);
         Ok(match (report.judgement.verdict, self.fail_on) {
             (_, FailOn::Never) => exit::SUCCESS,
             (Verdict::Bad, _) => exit::BAD,
+            (_, FailOn::Fair) if any_fair && self.format == Format::Slurm => {
+                tell("warning", FAIR_DRAINS_NOTHING);
+                exit::SUCCESS
+            }
             _ if self.format == Format::Slurm => exit::SUCCESS,
             (_, FailOn::Fair) if any_fair => exit::BAD,
             (Verdict::Unknown, _) => exit::UNKNOWN,

@@ -16,16 +16,32 @@ pub(crate) fn run_and_report(engine: &Engine, request: Request, output: &OutputF
 }
 
 pub(crate) fn execute(engine: &Engine, request: Request, output: &OutputFlags) -> Result<Run> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let ticket = Ticket { is_stored: is_stored(output), ..Ticket::new() };
-    runtime.block_on(run_until_signal(engine, request, &ticket, output.quiet || output.format == Format::Slurm))
+    execute_as(engine, request, Ticket::new(), output)
+}
+
+pub(crate) fn execute_as(engine: &Engine, request: Request, mut ticket: Ticket, output: &OutputFlags) -> Result<Run> {
+    ticket.is_stored = is_stored(output);
+    ticket.commands.push(command_line());
+    let run = runtime()?.block_on(run_until_signal(engine, request, &ticket, output.quiet || output.format == Format::Slurm));
+    run.inspect_err(|error| error.downcast_ref().into_iter().for_each(|error| output.print_site_error(error)))
+}
+
+pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+/// A launcher's arguments may pass a secret on.
+fn command_line() -> String {
+    let secrets = railcheck_collect::Secrets::default();
+    let words = std::env::args_os().skip(1).map(|word| railcheck_rules::shell_word(&secrets.remove(&word.to_string_lossy())));
+    words.fold("railcheck".to_owned(), |line, word| format!("{line} {word}"))
 }
 
 /// Returns the exit status.
 pub(crate) fn store_and_print(engine: &Engine, run: &Run, output: &OutputFlags) -> Result<u8> {
     // It is saved first, since printing can block on a pager.
     let saved = if is_stored(output) { engine.save(run) } else { Ok(()) };
-    let status = output.print_report(&run.report, &run.evidence.hosts);
+    let status = output.print_report(&run.report, &run.evidence);
     if let Err(error) = saved {
         tell("warning", &format!("this run was not stored: {error}"));
     }

@@ -161,12 +161,13 @@ fn deviation(finding: &Finding) -> f64 {
     }
 }
 
-fn quantity(number: f64, unit: Unit) -> String {
+pub(crate) fn quantity(number: f64, unit: Unit) -> String {
     match unit {
         Unit::BitsPerSecond => BitRate(number).to_string(),
         Unit::Seconds => Seconds(number).to_string(),
         Unit::Bytes => Bytes(number as u64).to_string(),
         Unit::Count => format!("{number:.0}"),
+        Unit::FlopsPerSecond => railcheck_model::flops_text(number),
         Unit::Celsius => format!("{number:.0} C"),
         // Such as a bit error rate.
         Unit::Ratio if number > 0.0 && number < 1e-4 => format!("{number:.1e}"),

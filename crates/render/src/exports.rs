@@ -3,7 +3,7 @@
 use railcheck_model::*;
 
 use crate::entry::{Entry, Room};
-use crate::fold;
+use crate::{acceptance, fold};
 use crate::page::printable;
 
 fn markdown_text(text: &str) -> String {
@@ -77,7 +77,9 @@ pub fn markdown(report: &Report) -> String {
         let all = [("All calls".to_owned(), profile.mpi_seconds)].into_iter().chain(calls);
         all.map(move |(name, seconds)| format!("{name}: {} of the wall time", share(seconds)))
     });
+    let contract = judgement.contract.iter().flat_map(|contract| &contract.lines);
     let lists = [
+        (acceptance::CONTRACT, contract.map(|line| format!("{}: {}", line.outcome, acceptance::describe(line))).collect()),
         (crate::incidents::INCIDENTS, crate::incidents::lines(judgement)),
         ("MPI", facts.map(|(label, text)| format!("{label}: {text}")).collect()),
         ("Time in MPI", calls.collect()),
@@ -100,7 +102,12 @@ fn csv_cell(text: &str) -> String {
     if text.contains([',', '"', ';']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
 }
 
-/// One row for the run, and one for each finding, MPI call, variant and point.
+pub fn inventory_csv(report: &Report) -> String {
+    let row = |item: &Item| item.cells().iter().map(|cell| csv_cell(cell)).collect::<Vec<String>>().join(",") + "\r\n";
+    Item::COLUMNS.join(",") + "\r\n" + &report.judgement.inventory.iter().map(row).collect::<String>()
+}
+
+/// One row for the run, and one for each finding, outcome of a contract's line, MPI call, variant and point.
 pub fn csv(report: &Report) -> String {
     const COLUMNS: [&str; 19] = [
         "run",
@@ -165,6 +172,13 @@ pub fn csv(report: &Report) -> String {
             ],
         );
     }
+    for line in judgement.contract.iter().flat_map(|contract| &contract.lines) {
+        let lists = [(Acceptance::Fail, &line.failed), (Acceptance::Untested, &line.untested), (Acceptance::Pass, &line.passed)];
+        for (outcome, nodes) in lists.into_iter().filter(|(_, nodes)| !nodes.is_empty()) {
+            let cells = [("name", some(&line.what)), ("verdict", some(&outcome)), ("node", some(nodes)), ("expected", some(&line.limit))];
+            row("contract", &cells);
+        }
+    }
     for call in profile_of(judgement).iter().flat_map(|profile| &profile.calls) {
         let (bytes, count) =
             (call.bytes.map(|size| size.0.to_string()), call.count.map(|count| counted(count as usize, "call")));
@@ -190,6 +204,7 @@ pub fn csv(report: &Report) -> String {
                 ("bytes", point.bytes.and_then(|size| some(&size.0))),
                 ("bits_per_s", point.bits_per_s.and_then(|rate| some(&rate.0))),
                 ("seconds", point.seconds.and_then(|time| some(&time.0))),
+                ("observed", point.flops_per_s.map(flops_text)),
             ];
             row(
                 "point",

@@ -18,6 +18,9 @@ pub fn plan(plan: &Plan, layout: Layout) -> String {
     for step in &plan.steps {
         page.row(&[(PLAIN, &format!("  {:<11}{:>11}  ", step.test, clock(step.seconds)))], PLAIN, &describe(step));
     }
+    if let Some(time) = plan.soak {
+        page.row(&[(PLAIN, &format!("  {:<11}{:>11}  ", "soak", clock(time)))], PLAIN, "all at once, with a figure each second");
+    }
     if !plan.skipped.is_empty() {
         page.blank();
         page.line(BOLD, "Not tested");
@@ -26,7 +29,7 @@ pub fn plan(plan: &Plan, layout: Layout) -> String {
     let fit = match plan.budget {
         Some(budget) if plan.seconds > budget => " That is over the budget, so the run would stop early.",
         Some(_) => " More rails would share the budget.",
-        None => " Each additional rail adds the same time.",
+        None => " Rails are tested at once.",
     };
     page.blank();
     let (time, rails) = (clock(plan.seconds), counted(plan.rails, "rail"));

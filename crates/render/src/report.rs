@@ -5,7 +5,7 @@ use railcheck_model::{ClusterCommand, Finding, Matrix, Point, RankSummary, Repor
 use crate::chart::{chart, rate_text};
 use crate::entry::{Entry, Room};
 use crate::page::{BOLD, DIM, Layout, PLAIN, Page, verdict_style};
-use crate::{comparison, fold, incidents, matrix, mpi, ranks};
+use crate::{acceptance, comparison, fold, incidents, matrix, mpi, ranks};
 
 /// Entries after these get only their headings.
 const MOST_ENTRIES: usize = 12;
@@ -68,6 +68,8 @@ pub fn report(report: &Report, layout: Layout) -> String {
     if layout.verbose {
         measurements(&mut page, &judgement.series);
     }
+    judgement.soak.iter().for_each(|soak| acceptance::soak(&mut page, soak));
+    judgement.contract.iter().for_each(|contract| acceptance::contract(&mut page, contract));
     comparison::comparisons(&mut page, &judgement.comparisons);
     remarks(&mut page, fold::DIFFERENCES, fold::differences(judgement));
     rank_states(&mut page, &judgement.ranks);
@@ -182,6 +184,7 @@ pub(crate) fn figures(tool: &str, point: &Point) -> String {
     let parts = [
         point.bytes.map(|size| size.to_string()),
         point.bits_per_s.map(|rate| rate_text(tool, rate)),
+        point.flops_per_s.map(railcheck_model::flops_text),
         point.algorithm_bits_per_s.map(|rate| format!("algorithm {}", rate_text(tool, rate))),
         point.seconds.map(|time| time.to_string()),
         point.p99_seconds.map(|time| format!("p99 {time}")),

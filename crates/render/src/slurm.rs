@@ -8,7 +8,9 @@ use crate::page::printable;
 pub fn slurm_line(report: &Report) -> String {
     const MAX_CHARS: usize = 200;
     let findings = &report.judgement.findings;
-    let Some(worst) = findings.iter().find(|finding| finding.verdict == report.judgement.verdict) else {
+    let worst = findings.iter().filter(|finding| finding.verdict == report.judgement.verdict);
+    // Whoever reads the reason wants to know which part to look at.
+    let Some(worst) = worst.min_by_key(|finding| finding.subject.device.is_none()) else {
         return String::new();
     };
     let subject = worst.subject.device.as_ref().map(|device| format!(" {device}")).unwrap_or_default();

@@ -51,6 +51,8 @@ fn report() -> Report {
         started: "2026-01-02T03:04:05Z".parse().unwrap(),
         elapsed: Seconds(0.25),
         interrupted: false,
+version: None,
+commands: Vec::new(),
         judgement: railcheck_rules::judge(&parser.finish(), Grading::default()),
     }
 }
@@ -87,7 +89,7 @@ fn a_report_in_each_format() {
         ("markdown", railcheck_render::markdown(&report)),
         ("csv", railcheck_render::csv(&report)),
         ("junit", railcheck_render::junit(&report, false)),
-        ("prometheus", railcheck_render::prometheus(&report, &[])),
+        ("prometheus", railcheck_render::prometheus(&report, &Evidence::default())),
         ("slurm", railcheck_render::slurm_line(&report)),
     ];
     for (name, printed) in formats {

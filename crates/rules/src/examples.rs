@@ -231,6 +231,25 @@ impl Cluster {
     }
 
     /// A counter of n0 rose during the tests.
+    /// Three minutes around a ring. `share` is a flow's share of 196 Gb/s, by its ends and the second.
+    pub(crate) fn soak(self, share: impl Fn([usize; 2], u32) -> f32) -> Self {
+        let members = self.0.rails[0].members.clone();
+        let mut soak = Soak::new(Category::Bandwidth, Seconds(180.0), members.len());
+        while soak.seconds_left() > 0 {
+            let spell = |from: usize| {
+                let to = (from + 1 + soak.turns as usize % (members.len() - 1)) % members.len();
+                Spell {
+                    ends: vec![members[from].clone(), members[to].clone()],
+                    start: jiff::Timestamp::from_second(soak.seconds.into()).unwrap(),
+                    figures: (soak.seconds..soak.seconds + 15).map(|second| 196e9 * share([from, to], second)).collect(),
+                    ..Spell::default()
+                }
+            };
+            soak.add_turn(&(0..members.len()).map(spell).collect::<Vec<_>>(), 15);
+        }
+        self.measure(|from, to| 196.0 * f64::from(share([from, to], 0))).with(|evidence| evidence.soak = Some(Box::new(soak)))
+    }
+
     pub(crate) fn grown(mut self, counter: &str, by: u64) -> Self {
         let adapter = self.0.rails[0].members[0].clone();
         self.0.counter_growth.push(CounterGrowth {

@@ -1,9 +1,12 @@
 //! The remedies for findings, as commands; and for the few that are safe to make and undo, as edits.
 
 use railcheck_model::{Finding, Host, Origin, Sourced};
+use serde::{Deserialize, Serialize};
 
+use crate::LastingFile;
 use crate::rule::shell_word;
 
+#[derive(Clone)]
 pub struct Fix {
     pub rule: String,
     pub what: String,
@@ -11,9 +14,10 @@ pub struct Fix {
     pub commands: Vec<String>,
     /// Empty for a fix that railcheck only prints.
     pub edits: Vec<Edit>,
+    pub lasting: Vec<LastingFile>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Edit {
     /// A kernel setting.
     Write {
@@ -24,8 +28,8 @@ pub enum Edit {
     Replace {
         file: String,
         line: usize,
-        key: &'static str,
-        value: &'static str,
+        key: String,
+        value: String,
     },
     Persistence {
         gpu: String,
@@ -60,7 +64,8 @@ fn fix(host: &Host, finding: &Finding) -> Fix {
         false => (risk, edits.iter().map(Edit::command).collect()),
     };
     let what = format!("{device} {}. {}", finding.observed, if commands.is_empty() { &finding.next } else { "" });
-    Fix { rule: finding.rule.clone(), what: what.trim().to_owned(), risk, commands, edits }
+    let lasting = edits.iter().filter_map(LastingFile::of_edit).chain(LastingFile::of_finding(host, finding)).collect();
+    Fix { rule: finding.rule.clone(), what: what.trim().to_owned(), risk, commands, edits, lasting }
 }
 
 fn edits(host: &Host, rule: &str, device: &str) -> (&'static str, Vec<Edit>) {
@@ -69,7 +74,7 @@ fn edits(host: &Host, rule: &str, device: &str) -> (&'static str, Vec<Edit>) {
     // A value from the environment or from a default has no line to change.
     let replace = |origin: Option<Origin>, key: &'static str, value: &'static str| {
         origin
-            .and_then(|Origin { file, lines }| Some(Edit::Replace { file, line: lines?[0], key, value }))
+            .and_then(|Origin { file, lines }| Some(Edit::Replace { file, line: lines?[0], key: key.to_owned(), value: value.to_owned() }))
             .into_iter()
             .collect()
     };
@@ -126,7 +131,7 @@ fn edits(host: &Host, rule: &str, device: &str) -> (&'static str, Vec<Edit>) {
     }
 }
 
-fn printed(host: &Host, rule: &str, device: &str) -> (&'static str, Vec<String>) {
+pub(crate) fn printed(host: &Host, rule: &str, device: &str) -> (&'static str, Vec<String>) {
     let (name, tuning) =
         (shell_word(device), host.interface(device).and_then(|interface| interface.tuning.clone()).unwrap_or_default());
     let address = shell_word(

@@ -6,7 +6,7 @@ use railcheck_model::{Evidence, Finding, Grading, Site};
 use crate::analysis::Context;
 pub use crate::analysis::counters::{harmless_count, is_own_damage, is_saturated};
 use crate::catalogue::{HEAT_LIMIT, RULES, find};
-use crate::report::silence;
+use crate::report::apply_policy;
 use crate::rule::{Assessments, Kind, Rule};
 
 /// What the evidence is.
@@ -56,11 +56,11 @@ impl Look {
         ids.iter().filter_map(|id| find(id)).collect()
     }
 
-    /// Without those that the site has silenced.
+    /// As the site file has them: with its severities, and without those that it has silenced.
     pub fn findings(self, evidence: &Evidence) -> Vec<Finding> {
         let assessments = Assessments::of(&Context::new(evidence, Grading::default()), &self.rules());
         let mut findings = assessments.0.into_iter().flat_map(|assessed| assessed.findings).collect();
-        silence(evidence, &mut findings, &mut Vec::new());
+        apply_policy(evidence, &mut findings, &mut Vec::new());
         findings
     }
 }

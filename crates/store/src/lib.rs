@@ -5,6 +5,7 @@
 
 mod listing;
 mod migrations;
+mod nodes;
 mod watch;
 
 use std::fs::DirBuilder;
@@ -108,6 +109,7 @@ impl History {
                 serde_json::to_string(&report.judgement.headlines)?,
             ],
         )?;
+        nodes::index(&transaction, &report.id, request, evidence, &report.judgement)?;
         if let Some(count) = retention.keep_runs {
             let sql = "DELETE FROM runs WHERE number NOT IN (SELECT number FROM runs ORDER BY number DESC LIMIT ?)";
             transaction.execute(sql, [count.get()])?;
@@ -135,6 +137,15 @@ impl History {
             [id] => Ok(id.clone()),
             _ => Err(StoreError::Ambiguous(name.to_owned())),
         }
+    }
+
+    /// Here "last" passes over comparisons, each of which would otherwise be the last run for the next.
+    pub fn resolve_measured(&self, name: &str) -> Result<String, StoreError> {
+        if name != "last" {
+            return self.resolve(name);
+        }
+        let sql = "SELECT id FROM runs INDEXED BY listing WHERE command != 'compare' ORDER BY number DESC LIMIT 1";
+        self.connection.query_row(sql, [], |row| row.get(0)).optional()?.ok_or_else(|| StoreError::NoSuchRun(name.to_owned()))
     }
 
     pub fn request(&self, id: &str) -> Result<Request, StoreError> {

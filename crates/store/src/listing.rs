@@ -52,6 +52,7 @@ fn summary(row: &Row) -> rusqlite::Result<RunSummary> {
         summary: row.get(6)?,
         interrupted: row.get(7)?,
         headlines: serde_json::from_str(&row.get::<_, String>(8)?).unwrap_or_default(),
+        node: None,
     })
 }
 

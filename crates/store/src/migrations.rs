@@ -28,6 +28,10 @@ pub(crate) const HISTORY: &[&str] = &["
     -- Older rows stay as they are, and Evidence::from_json reads both.
 ", "
     -- A run may be of `watch`, whose request a release that knows only version 3 can't read.
+    -- `nodes` is a host list, and `rules` has spaces between the ids.
+    CREATE TABLE run_nodes (run TEXT NOT NULL, nodes TEXT NOT NULL, verdict TEXT NOT NULL, rules TEXT NOT NULL);
+    CREATE INDEX nodes_of_run ON run_nodes (run);
+    CREATE TRIGGER forget_nodes AFTER DELETE ON runs BEGIN DELETE FROM run_nodes WHERE run = old.id; END;
 "];
 
 pub(crate) fn apply(connection: &mut Connection, steps: &[&str]) -> Result<(), StoreError> {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use railcheck_model::hostlist::short_name;
 use railcheck_model::{Evidence, Fabric, Finding, Incident, Port};
 use railcheck_rules::watch::{Look, harmless_count};
 
@@ -67,12 +68,6 @@ impl Watch {
         let is_explained = open.iter().chain(&self.record.incidents).any(explains);
         (finding.rule == LINK_ERRORS && !is_explained).then(|| node.sighting(Source::Fabric, finding))
     }
-}
-
-/// Without the user and the domain.
-pub fn short_name(node: &str) -> &str {
-    let name = node.rsplit('@').next().unwrap_or(node);
-    if name.parse::<std::net::IpAddr>().is_ok() { name } else { name.split('.').next().unwrap_or(name) }
 }
 
 /// Either end may be the one that a finding names.

@@ -20,7 +20,6 @@ use railcheck_rules::watch::Look;
 
 pub use clock::Millis;
 use clock::{Clock, MINUTE, SECOND, seconds};
-pub use fabric::short_name;
 use mesh::RailMesh;
 use node::contact::longest_pause;
 use node::{Court, Node};

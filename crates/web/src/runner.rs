@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use railcheck_engine::{EngineError, Progress, Ticket};
 use railcheck_model::{Category, Evidence, Request};
@@ -12,15 +11,6 @@ use tokio::sync::watch;
 use crate::console::Console;
 use crate::problem::{BUG, Problem};
 use crate::queue::{State, Status};
-
-/// What a run has so far is stored with each stage, and this often; but never for over a tenth of the time.
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
-const CHECKPOINT_SHARE: u32 = 10;
-
-struct LastCheckpoint {
-    category: Option<Category>,
-    next_due: Instant,
-}
 
 /// The nodes whose links or GPUs a request may load. Pods that a selector finds go by that selector.
 fn nodes_of(request: &Request) -> BTreeSet<String> {
@@ -80,7 +70,8 @@ impl Console {
         let id = &ticket.id;
         let categories = self.queue.status(id).map(|status| status.categories).unwrap_or_default();
         let first = categories.first().copied().unwrap_or(Category::Configuration);
-        self.checkpoint(&request, ticket, first, Evidence { categories, ..Evidence::new(request.purpose()) })?;
+        let nothing_yet = Evidence { categories, interrupted: Some(first), ..Evidence::new(request.purpose()) };
+        self.engine.save(&self.engine.conclude(request.clone(), nothing_yet, ticket))?;
         let mut cancelled = std::pin::pin!(async move {
             let _ = cancelled.wait_for(|is_cancelled| *is_cancelled).await;
         });
@@ -103,7 +94,6 @@ impl Console {
             status.state = State::Running;
             status.started = ticket.started;
         });
-        let last = Mutex::new(LastCheckpoint { category: None, next_due: Instant::now() });
         let report = |progress: Progress| match progress {
             Progress::Stage(text) => self.queue.update(id, |status| status.message = text.to_owned()),
             Progress::Gathered(category, evidence) => {
@@ -111,35 +101,15 @@ impl Console {
                     status.category = Some(category);
                     status.categories = evidence.categories.clone();
                 });
-                let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
-                let now = Instant::now();
-                if last.category != Some(category) || now >= last.next_due {
-                    // The run's final write reports a history that can't be written.
-                    let _ = self.checkpoint(&request, ticket, category, evidence.clone());
-                    last.category = Some(category);
-                    last.next_due = Instant::now() + CHECKPOINT_INTERVAL.max(now.elapsed() * CHECKPOINT_SHARE);
-                }
             }
             Progress::Output(_) | Progress::Watching(_) | Progress::Incident(_) | Progress::Warning(_) => {}
         };
-        match self.engine.run(request.clone(), ticket, &report, cancelled).await {
+        match self.engine.run(request, ticket, &report, cancelled).await {
             Ok(run) => self.engine.save(&run),
             Err(error) => {
                 self.engine.with_history(|history| history.delete(id))?;
                 Err(error)
             }
         }
-    }
-
-    /// Stores what a run has so far, as interrupted in this category.
-    fn checkpoint(
-        &self,
-        request: &Request,
-        ticket: &Ticket,
-        category: Category,
-        evidence: Evidence,
-    ) -> Result<(), EngineError> {
-        let evidence = Evidence { interrupted: Some(category), ..evidence };
-        self.engine.save(&self.engine.conclude(request.clone(), evidence, ticket))
     }
 }

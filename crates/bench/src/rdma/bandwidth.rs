@@ -10,6 +10,7 @@ use super::RdmaSide;
 use super::queue::Queue;
 use crate::Stop;
 use crate::cpu::CpuWait;
+use crate::each_second::EachSecond;
 
 /// Bounds on the work that is queued, which is half the test's time. On a slow link, draining the whole send queue
 /// would take longer than the test.
@@ -61,15 +62,16 @@ pub(super) fn run(side: &mut RdmaSide, stop: &Stop) -> Result<Reading, Failure> 
 
 fn measure(side: &mut RdmaSide, stop: &Stop) -> Result<Reading, Failure> {
     let (warm_up, most) = (side.test.warm_up() / 2, side.spec.send_depth as usize);
-    let (messages, elapsed) = Pump::new(side, most.min(2)).run(&mut side.queue, warm_up, stop)?;
+    let Pumped { messages, elapsed, .. } = Pump::new(side, most.min(2)).run(&mut side.queue, warm_up, stop)?;
     let queued = (side.test.duration / 2).clamp(MIN_QUEUED, MAX_QUEUED);
     let each_pair = messages as f64 / f64::from(side.spec.queue_pairs) * queued.div_duration_f64(elapsed);
     let pump = Pump::new(side, (each_pair as usize).max(4).min(most));
     pump.run(&mut side.queue, warm_up, stop)?;
     let wait = CpuWait::start();
-    let (messages, elapsed) = pump.run(&mut side.queue, side.test.duration, stop)?;
+    let Pumped { messages, elapsed, each_second } = pump.run(&mut side.queue, side.test.duration, stop)?;
     let rate = BitRate::of(messages * side.test.size.0, elapsed);
-    Ok(Reading { rate: Some(rate), cpu_wait: wait.share(), ..Reading::default() })
+    let each_second = each_second.figures.iter().map(|messages| messages * side.test.size.0 as f32 * 8.0).collect();
+    Ok(Reading { rate: Some(rate), each_second, cpu_wait: wait.share(), ..Reading::default() })
 }
 
 /// Keeps every send queue full: each completion stands for a batch, and is answered by posting that batch again.
@@ -77,6 +79,13 @@ struct Pump {
     works: Vec<WorkId>,
     batch: usize,
     batches_queued: usize,
+}
+
+/// The messages that completed, and the time that they took.
+struct Pumped {
+    messages: u64,
+    elapsed: Duration,
+    each_second: EachSecond,
 }
 
 impl Pump {
@@ -93,22 +102,27 @@ impl Pump {
         Self { works: works.collect(), batch, batches_queued: depth / batch }
     }
 
-    /// Returns the messages that completed, and the time that they took.
-    fn run(&self, queue: &mut Queue, duration: Duration, stop: &Stop) -> Result<(u64, Duration), Failure> {
+    fn run(&self, queue: &mut Queue, duration: Duration, stop: &Stop) -> Result<Pumped, Failure> {
         let started = Instant::now();
         for _ in 0..self.batches_queued {
             self.works.iter().try_for_each(|work| queue.post(*work))?;
         }
         let (mut posted, mut completed) = (self.batches_queued * self.works.len(), 0);
+        let mut each_second = EachSecond::default();
         while completed < posted {
-            let count = queue.wait(stop)?;
+            let count = match queue.wait(stop) {
+                Err(_) if stop.is_set() && !each_second.figures.is_empty() => break,
+                count => count?,
+            };
             completed += count;
-            if started.elapsed() < duration && !stop.is_set() {
+            let elapsed = started.elapsed();
+            each_second.note((completed * self.batch) as f64, elapsed);
+            if elapsed < duration && !stop.is_set() {
                 (0..count).try_for_each(|index| queue.post(queue.channel.completion(index).work()))?;
                 posted += count;
             }
         }
-        Ok(((completed * self.batch) as u64, started.elapsed()))
+        Ok(Pumped { messages: (completed * self.batch) as u64, elapsed: started.elapsed(), each_second })
     }
 }
 

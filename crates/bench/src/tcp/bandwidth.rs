@@ -13,6 +13,7 @@ use rustix::fs::{MemfdFlags, memfd_create, sendfile};
 
 use super::{TICK, broken, is_tick};
 use crate::cpu::{CpuWait, InterruptLoad, ThreadLoad, worst};
+use crate::each_second::EachSecond;
 use crate::{Stop, Test};
 
 const MAX_DISCARD_BYTES: usize = 16 << 20;
@@ -78,7 +79,12 @@ pub(super) fn receive(streams: &[TcpStream], test: &Test, stop: &Stop) -> Result
         pause(test.warm_up() / 2, stop);
         let interrupts = InterruptLoad::start();
         let (started, before) = (Instant::now(), total());
-        pause(test.duration, stop);
+        let mut each_second = EachSecond::default();
+        while started.elapsed() < test.duration && !stop.is_set() {
+            let next = Duration::from_secs(started.elapsed().as_secs() + 1).min(test.duration);
+            pause(next.saturating_sub(started.elapsed()), stop);
+            each_second.note((total() - before) as f64 * 8.0, started.elapsed());
+        }
         let (bytes, elapsed) = (total() - before, started.elapsed());
         done.set();
         let cpu = join(threads)?;
@@ -86,7 +92,7 @@ pub(super) fn receive(streams: &[TcpStream], test: &Test, stop: &Stop) -> Result
         if total() == 0 {
             return Err(Failure::new(Cause::LargePacketsLost, "TCP connected, but no full-size segment arrived"));
         }
-        Ok(Reading { rate: Some(BitRate::of(bytes, elapsed)), cpu_share, cpu_wait: cpu.waiting, ..Reading::default() })
+        Ok(Reading { rate: Some(BitRate::of(bytes, elapsed)), each_second: each_second.figures, cpu_share, cpu_wait: cpu.waiting, ..Reading::default() })
     })
 }
 

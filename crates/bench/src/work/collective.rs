@@ -1,20 +1,22 @@
 //! One rank of a collective test: the one driver for NCCL, ACCL and MPI.
 
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use railcheck_model::{Bytes, Collective, CollectiveStep, DataType, Seconds, Timing};
 use railcheck_native::GpuError;
 
 use super::backends::{self, Backend};
 use super::layout::{Layout, Segment};
-use super::{RankSpec, Say, WorkerEvent};
+use super::{RankSpec, Say, Soaked, WorkerEvent};
 use crate::cpu::{self, CpuWait, ThreadId};
+use crate::each_second::EachSecond;
 
 /// The timed calls of one size take about this long, within these counts.
 const STAGE_SECONDS: f64 = 0.1;
 const CALLS: [f64; 2] = [2.0, 50.0];
 /// A sweep ends early on a slow network, at the first size from a megabyte on whose call takes this long.
 const LONGEST_CALL_SECONDS: f64 = 0.1;
+const SOAK_BATCH_SECONDS: f64 = 0.2;
 
 pub(super) fn run(spec: &RankSpec, say: Say) -> Result<(), GpuError> {
     let [first, last] = spec.sizes.map(|size| size.0 as usize);
@@ -35,6 +37,9 @@ pub(super) fn run(spec: &RankSpec, say: Say) -> Result<(), GpuError> {
             {
                 break;
             }
+        }
+        if let Some(duration) = spec.soak {
+            driver.soak(CollectiveStep { operation, size: Bytes(last as u64) }, duration)?;
         }
     }
     driver.backend.leave()
@@ -99,6 +104,29 @@ impl Driver<'_> {
             starved_rank: cpu_wait.and(Some(self.rank as u32)),
         }));
         self.rank_zeros(seconds)
+    }
+
+    /// Rank 0 says how many calls come next, so that all ranks stop together. The results are verified again at the end.
+    fn soak(&mut self, stage: CollectiveStep, duration: Duration) -> Result<(), GpuError> {
+        let Some(layout) = Layout::new(stage.operation, self.element, stage.size.0 as usize, self.rank, self.ranks)
+        else {
+            return Ok(());
+        };
+        let wait = CpuWait::with_threads_since(&self.own_threads);
+        self.meet()?;
+        let (start, started) = (SystemTime::now(), Instant::now());
+        let (mut each_second, mut calls, mut done) = (EachSecond::default(), 1, 0);
+        while calls > 0 {
+            let seconds = self.time(&layout, calls)?;
+            done += calls;
+            each_second.note((done * layout.bytes) as f64 * 8.0, started.elapsed());
+            (self.say)(WorkerEvent::Progress);
+            let is_over = each_second.figures.len() as u64 >= duration.as_secs();
+            calls = self.rank_zeros(if is_over { 0.0 } else { (SOAK_BATCH_SECONDS / seconds).max(1.0) })? as usize;
+        }
+        let (figures, cpu_wait) = (each_second.figures, wait.share());
+        (self.say)(WorkerEvent::Soaked(Soaked { gpu: None, start, figures, cpu_wait, is_correct: true }));
+        self.stage(stage).map(drop)
     }
 
     fn by_tiles(

@@ -2,15 +2,17 @@
 
 mod backends;
 mod collective;
+mod compute;
 mod copies;
 mod layout;
+mod matrices;
 mod memory;
 mod packaged;
 mod storage;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use railcheck_model::{
     Bytes, Collective, CollectiveStep, DataType, Gpu, Library, LoadedLibrary, NodeReading, NvlinkFabric, Timing,
@@ -32,6 +34,10 @@ pub enum Work {
     ListGpus,
     Collective(Box<RankSpec>),
     Copies { size: Bytes },
+    /// Each GPU's memory and arithmetic.
+    Compute { size: Bytes },
+    /// Arithmetic on all GPUs at once, with a figure for each second.
+    BurnIn { size: Bytes, duration: Duration },
     Memory,
     Storage { file: PathBuf, size: Bytes, library: Option<String> },
 }
@@ -45,6 +51,8 @@ pub struct RankSpec {
     pub data_type: DataType,
     /// The first and the last size; those between are a factor of 4 apart.
     pub sizes: [Bytes; 2],
+    /// Repeat the last size for this long.
+    pub soak: Option<Duration>,
     pub ranks: usize,
     /// For NCCL. An MPI launcher gives these itself.
     pub rank: usize,
@@ -74,11 +82,28 @@ pub enum WorkerEvent {
     Testing(String),
     Moved(NodeReading),
     UnderLoad(Box<Gpu>),
+    Soaked(Soaked),
+    /// A part that needs a library which is not there.
+    Skipped {
+        what: String,
+        why: String,
+    },
     Progress,
     Lacking(String),
     Failed(String),
     Hung,
     Done,
+}
+
+/// A turn of a soak, on one GPU or as one rank.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Soaked {
+    pub gpu: Option<String>,
+    pub start: SystemTime,
+    /// For each second: floating-point operations, or a collective's size in bits.
+    pub figures: Vec<f32>,
+    pub cpu_wait: Option<f64>,
+    pub is_correct: bool,
 }
 
 type Say<'a> = &'a dyn Fn(WorkerEvent);
@@ -103,6 +128,8 @@ pub fn run(task: &Task, say: &(dyn Fn(WorkerEvent) + Sync), give_up: &(dyn Fn() 
             Work::ListGpus => list_gpus(&say),
             Work::Collective(spec) => collective::run(spec, &say),
             Work::Copies { size } => copies::run(size.0 as usize, &say),
+            Work::Compute { size } => compute::run(size.0 as usize, &say),
+            Work::BurnIn { size, duration } => compute::burn_in(size.0 as usize, *duration, &say),
             Work::Memory => memory::run(&say),
             Work::Storage { file, size, library } => storage::run(file, size.0, library.as_deref(), &say),
         };

@@ -4,33 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use railcheck_bench::{Adapter, Test};
-use railcheck_fleet::round::{Sides, run_together};
-use railcheck_fleet::schedule::{Lane, Pair, Round, Together, Wave, groups};
+use railcheck_fleet::schedule::{Lane, Round, Together, Wave, groups};
 use railcheck_model::*;
 
+use super::flows::{Batch, Track};
 use super::{Session, plan, settings};
 
 pub(super) struct Ladder<'a, 'b> {
     session: &'a mut Session<'b>,
     deadline: Option<Instant>,
-}
-
-/// The flows of one rail that run at once, from and to.
-struct Batch<'a> {
-    track: &'a Track,
-    flows: Vec<Pair>,
-    test: LinkTest,
-    size: Bytes,
-    duration: Seconds,
-    conditions: Conditions,
-}
-
-/// A rail, ready for tests.
-struct Track {
-    rail: Rail,
-    members: Vec<(Arc<Endpoint>, Result<Adapter, Failure>)>,
-    parallel: u32,
 }
 
 impl<'a, 'b> Ladder<'a, 'b> {
@@ -63,18 +45,14 @@ impl<'a, 'b> Ladder<'a, 'b> {
                 }
             }
         }
+        self.session.soak(&tracks).await;
     }
 
     async fn job(&mut self, step: &Step) {
         if self.time_left().is_some_and(|left| left < step.seconds) {
             return self.skip_for_budget(step.test.to_string());
         }
-        match step.test.method() {
-            Method::MpiJob => self.session.test_mpi().await,
-            Method::CollectiveJob => self.session.test_collectives().await,
-            Method::InsideNode(test) => self.session.test_transfers(test).await,
-            Method::Pairs(_) => {}
-        }
+        self.session.once(step.test).await;
     }
 
     fn skip_for_budget(&mut self, what: String) {
@@ -151,11 +129,12 @@ impl<'a, 'b> Ladder<'a, 'b> {
                         let flows = lane.launches(step, round, conditions.bidirectional).into_iter().nth(direction)?;
                         Some(Batch { track, flows, test, size, duration, conditions })
                     };
-                    let batches: Vec<Batch> = wave.rounds.iter().filter_map(batch).collect();
+                    let mut batches: Vec<Batch> = wave.rounds.iter().filter_map(batch).collect();
+                    self.session.recall(&mut batches);
                     if !batches.is_empty() {
                         let flows = counted(batches.iter().map(|batch| batch.flows.len()).sum(), "flow");
                         self.session.tell(format!("{} on {names}, {stage}: {flows} of {size}{way}", protocol.title()));
-                        self.launch(&batches).await;
+                        self.session.launch(&batches).await;
                     }
                 }
             }
@@ -186,54 +165,5 @@ impl<'a, 'b> Ladder<'a, 'b> {
             top == step.test.link_test() && !tried.contains(member) && self.session.nodes.contains_key(&member.node)
         };
         evidence.out_of_time.extend(track.rail.members.iter().filter(is_untested).cloned());
-    }
-
-    /// Runs all of their flows at once.
-    async fn launch(&mut self, batches: &[Batch<'_>]) {
-        let mut runnable = Vec::new();
-        let mut tests = Vec::new();
-        let mut refused = Vec::new();
-        for (place, batch) in batches.iter().enumerate() {
-            for &flow in &batch.flows {
-                match self.sides(batch, flow) {
-                    Ok(sides) => {
-                        runnable.push((place, flow));
-                        tests.push(sides);
-                    }
-                    Err(failure) => refused.push(((place, flow), Outcome::Failed(failure))),
-                }
-            }
-        }
-        let outcomes = runnable.into_iter().zip(run_together(tests).await).chain(refused);
-        let now = Some(jiff::Timestamp::now());
-        let recorder = |batch: &Batch| Recorder::new(batch.test.into(), batch.conditions.clone(), Source::Live, now);
-        let recorders: Vec<Recorder> = batches.iter().map(recorder).collect();
-        for ((place, (from, to)), outcome) in outcomes {
-            let Batch { track, size, .. } = batches[place];
-            let end = |member: usize| track.members[member].0.clone();
-            self.session.evidence.observations.push(recorders[place].flow(end(from), end(to), size, outcome));
-        }
-        self.session.note_losses();
-    }
-
-    fn sides(&self, batch: &Batch, (from, to): Pair) -> Result<Sides<'_>, Failure> {
-        let Batch { track, test: kind, size, duration, .. } = *batch;
-        let parallel = batch.conditions.parallel.unwrap_or(1);
-        let token = crate::random_bytes();
-        let side = |member: usize, end: End| {
-            let (endpoint, adapter) = &track.members[member];
-            let node = self
-                .session
-                .nodes
-                .get(&endpoint.node)
-                .ok_or_else(|| Failure::new(Cause::NodeLost, "the node was lost").at(end))?;
-            let mut adapter = adapter.clone().map_err(|failure| failure.at(end))?;
-            if batch.conditions.memory == Memory::Gpu {
-                let host = self.session.evidence.host(&endpoint.node);
-                settings::use_nearest_gpu(&mut adapter, host, endpoint).map_err(|failure| failure.at(end))?;
-            }
-            Ok((node, Test { kind, end, duration: duration.duration(), size, parallel, token, adapter }))
-        };
-        Ok([side(from, End::From)?, side(to, End::To)?])
     }
 }

@@ -28,9 +28,13 @@ impl Session<'_> {
         let NamedCluster { ssh, slurm, k8s, .. } = cluster;
         let connect_timeout = request.connect_timeout.map_or(CONNECT_TIMEOUT, Seconds::duration);
         let login_timeout = connect_timeout * SCHEDULED_LOGIN_FACTOR;
-        let planned = plan::plan(request, nodes.len(), MOST_RAILS, request.test.budget).seconds.duration();
-        let longest =
-            request.test.budget.map_or(planned * SLACK + longest_split(request, nodes.len()), Seconds::duration);
+        let plan = plan::plan(request, nodes.len(), MOST_RAILS, request.test.budget);
+        // A soak takes the time that it is given, less what an earlier attempt has done.
+        let soak = plan.soak.unwrap_or_default().duration();
+        let done = self.earlier.as_ref().and_then(|earlier| earlier.soak.as_ref()).map_or(0, |soak| soak.seconds);
+        let planned = plan.seconds.duration().saturating_sub(Duration::from_secs(done.into()));
+        let slack = plan.seconds.duration().saturating_sub(soak) * (SLACK - 1) + soak / 10;
+        let longest = request.test.budget.map_or(planned + slack + longest_split(request, nodes.len()), Seconds::duration);
         // Pods that are made for a watch have to last as long as it does.
         let watched = (request.command == ClusterCommand::Watch)
             .then(|| request.watch.duration.map_or(LONG_WATCH, Seconds::duration));

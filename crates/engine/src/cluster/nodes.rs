@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use railcheck_fleet::{Launcher, Node};
 use railcheck_model::{
     BitRate, BusyNode, Category, ClusterCommand, Endpoint, Evidence, GpuUse, Host, LinkRate, Loss, LostNode, Note,
-    Obstacle, Skipped, Traffic,
+    Obstacle, Scope, Skipped, Traffic,
 };
 
 use super::Session;
@@ -20,12 +20,14 @@ const TRAFFIC_WINDOW: Duration = Duration::from_millis(300);
 const BUSY_SHARE: f64 = 0.05;
 const BUSY_RATE_ON_UNKNOWN_LINK: BitRate = BitRate::mbit(50.0);
 
-pub(super) type Nodes = BTreeMap<String, Node>;
+pub(crate) type Nodes = BTreeMap<String, Node>;
 
 impl Session<'_> {
-    pub(super) async fn start_agents(&mut self, launcher: &Launcher, names: &[String]) {
-        let scope = super::scope(self.request);
+    pub(super) async fn start_agents(&mut self, launcher: &Launcher, names: &[String], scope: &Scope) {
+        let home = self.home;
         let start = async |name: String| {
+            let last_check = scope.since_last.then(|| super::last_check::age(home, &name)).flatten();
+            let scope = Scope { since: last_check.or(scope.since), ..scope.clone() };
             let started = async {
                 let node = Node::start(launcher, &name).await?;
                 Ok::<(Host, Node), Loss>((node.inventory(&scope).await?, node))

@@ -80,6 +80,7 @@ pub fn plan(request: &ClusterRequest, nodes: usize, rails: usize, budget: Option
     steps.iter_mut().for_each(|step| step.seconds = Seconds(time(request, step)));
     let on_links: f64 = steps[..links].iter().map(|step| step.seconds.0 * turns(step)).sum();
     let on_mpi: f64 = steps[links..].iter().map(|step| step.seconds.0).sum();
+    let soak = super::soak::planned_time(request);
     let whole_request = Request::Cluster(Box::new(request.clone()));
     Plan {
         command: whole_request.command(),
@@ -87,7 +88,8 @@ pub fn plan(request: &ClusterRequest, nodes: usize, rails: usize, budget: Option
         via: request.via.or((!request.nodes.is_empty()).then_some(Via::Ssh)),
         nodes,
         rails,
-        seconds: Seconds(on_links + budget.map_or(on_mpi, |budget| on_mpi.min((budget.0 - on_links).max(0.0)))),
+        soak,
+        seconds: Seconds(soak.unwrap_or_default().0 + on_links + budget.map_or(on_mpi, |budget| on_mpi.min((budget.0 - on_links).max(0.0)))),
         budget,
         skipped: steps.iter().zip(&whole).flat_map(|(step, whole)| left_out(step, whole, nodes)).collect(),
         cut_by_budget: steps

@@ -61,6 +61,7 @@ pub(crate) fn complete(mut request: ClusterRequest, config: &Config) -> Result<C
     validate_work(&request)?;
     validate_launcher(&request)?;
     validate_watch(&request)?;
+    validate_soak(&request)?;
     if request.test.gdr
         && request.command == ClusterCommand::Test(TestKind::Latency)
         && request.test.operation == Operation::Write
@@ -89,6 +90,23 @@ fn validate_watch(request: &ClusterRequest) -> Result<(), OptionError> {
         refuse(&PROBE, format!("the options for probes need {PROBE}"))
     } else if request.watch.probe && request.nodes.len() < 2 && request.pods.selector.is_none() {
         refuse(&PROBE, format!("{PROBE} sends packets between nodes, so it needs two or more in {NODES}"))
+    } else {
+        Ok(())
+    }
+}
+
+fn validate_soak(request: &ClusterRequest) -> Result<(), OptionError> {
+    let is_of_links = matches!(request.command, ClusterCommand::Diagnose | ClusterCommand::Test(TestKind::Bandwidth));
+    if request.test.soak.is_none() || !is_of_links {
+        Ok(())
+    } else if !request.tests().contains(&TestKind::Bandwidth) {
+        refuse(&SOAK, format!("{SOAK} follows the bandwidth stage, which {UP_TO} leaves out"))
+    } else if request.test.model == Some(Model::ManyToMany) {
+        refuse(&SOAK, format!("{SOAK} changes the partners, so it can't keep to {CLIENTS} and {SERVERS}; use {DURATION}"))
+    } else if request.test.budget.is_some() {
+        refuse(&SOAK, format!("{SOAK} takes the time that it is given, so it can't be used with {BUDGET}"))
+    } else if request.nodes.len() < 2 && request.pods.selector.is_none() {
+        refuse(&SOAK, format!("{SOAK} loads the links between nodes, so it needs two or more in {NODES}"))
     } else {
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use railcheck_bench::work::{Task, Work, WorkerEvent};
 use railcheck_fleet::worker::{Assignment, WorkerOutput};
-use railcheck_model::{Bytes, NodeTest, Obstacle, Seconds, Via, counted};
+use railcheck_model::{Bytes, NodeTest, Obstacle, Seconds, Skipped, Via, counted};
 
 use super::Session;
 
@@ -33,13 +33,21 @@ impl Session<'_> {
         Assignment { task, variables: all.filter(|(name, _)| is_passed_on(name)).collect(), meeting_place: None }
     }
 
-    /// On all idle nodes at once.
+    /// The idle nodes on which no worker of this stage has failed.
+    pub(super) fn working_nodes(&self) -> Vec<String> {
+        let own = || self.evidence.obstacles.iter().filter(|obstacle| obstacle.category == self.category);
+        let mut nodes = self.idle_nodes();
+        nodes.retain(|node| own().all(|obstacle| obstacle.node.as_ref() != Some(node)));
+        nodes
+    }
+
+    /// On all of those at once.
     pub(super) async fn everywhere(&self, work: impl Fn() -> Work) -> Vec<(String, WorkerOutput)> {
         let run = async |name: String| {
             let output = self.nodes[&name].work(self.assignment(work())).await;
             (name, output)
         };
-        join_all(self.idle_nodes().into_iter().map(run)).await
+        join_all(self.working_nodes().into_iter().map(run)).await
     }
 
     /// Why the worker did not finish, if it did not.
@@ -60,10 +68,15 @@ impl Session<'_> {
         Some(Obstacle { node: Some(node.to_owned()), device, category: self.category, is_lack, detail })
     }
 
+    pub(super) fn gpu_test_size(&self) -> Bytes {
+        self.request.work.max_size.unwrap_or(COPY_SIZE)
+    }
+
     pub(super) async fn test_transfers(&mut self, test: NodeTest) {
-        let options = &self.request.work;
+        let (options, size) = (&self.request.work, self.gpu_test_size());
+        self.tell(format!("on {}", counted(self.idle_nodes().len(), "node")));
         let work = || match test {
-            NodeTest::Gpu => Work::Copies { size: options.max_size.unwrap_or(COPY_SIZE) },
+            NodeTest::Gpu => Work::Copies { size },
             NodeTest::Memory => Work::Memory,
             NodeTest::Storage => Work::Storage {
                 file: options.path.clone().unwrap_or_default().join(format!("railcheck-{}.tmp", crate::new_id())),
@@ -71,8 +84,14 @@ impl Session<'_> {
                 library: options.library_path.clone(),
             },
         };
-        self.tell(format!("on {}", counted(self.idle_nodes().len(), "node")));
-        for (node, output) in self.everywhere(work).await {
+        self.take_readings(self.everywhere(work).await);
+        if test == NodeTest::Gpu {
+            self.take_readings(self.everywhere(|| Work::Compute { size }).await);
+        }
+    }
+
+    fn take_readings(&mut self, outputs: Vec<(String, WorkerOutput)>) {
+        for (node, output) in outputs {
             self.evidence.obstacles.extend(self.obstacle(&node, &output));
             let Some(host) = self.evidence.hosts.iter_mut().find(|host| host.node.as_ref() == Some(&node)) else {
                 continue;
@@ -93,6 +112,10 @@ impl Session<'_> {
                         }
                         None => host.gpus.push(*gpu),
                     },
+                    WorkerEvent::Skipped { what, why } => {
+                        let skipped = Skipped::new(what, why).on(Some(&node));
+                        self.evidence.skipped.extend((self.evidence.skipped.last() != Some(&skipped)).then_some(skipped));
+                    }
                     _ => {}
                 }
             }

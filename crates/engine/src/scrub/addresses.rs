@@ -39,6 +39,8 @@ pub(super) struct Addresses {
     prefixes: HashMap<u64, u64>,
     interface_ids: HashMap<u64, u64>,
     bare_ids: HashMap<String, u64>,
+    /// The real address of each stand-in.
+    pub key: HashMap<String, String>,
 }
 
 /// From 1, in the order of first sight.
@@ -98,7 +100,9 @@ impl Addresses {
         }
         let network = (number(&mut self.networks_16, [first, second]) - 1) as u32;
         let subnet = (number(self.networks_24.entry([first, second]).or_default(), third) - 1) as u32;
-        Ipv4Addr::from_bits(IPV4_BASE | (network & 0xfff) << 16 | subnet << 8 | u32::from(last))
+        let stand_in = Ipv4Addr::from_bits(IPV4_BASE | (network & 0xfff) << 16 | subnet << 8 | u32::from(last));
+        self.key.insert(stand_in.to_string(), address.to_string());
+        stand_in
     }
 
     /// One that holds an IPv4 address is printed with dots, and is then replaced as that.
@@ -115,7 +119,9 @@ impl Addresses {
             0 => 0,
             id => number(&mut self.interface_ids, id),
         };
-        Ipv6Addr::from_bits(u128::from(prefix) << 64 | u128::from(interface_id))
+        let stand_in = Ipv6Addr::from_bits(u128::from(prefix) << 64 | u128::from(interface_id));
+        self.key.insert(stand_in.to_string(), address.to_string());
+        stand_in
     }
 }
 

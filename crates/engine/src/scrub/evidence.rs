@@ -1,6 +1,8 @@
 //! Scrubbing the evidence. It is walked as JSON, so a field that is added later is scrubbed as free text until it is
 //! listed here.
 
+use std::collections::HashMap;
+
 use railcheck_collect::REMOVED;
 use railcheck_model::{Evidence, Mount, NodeList, covers};
 use serde_json::Value;
@@ -48,14 +50,18 @@ fn content_of(parent: &str, field: &str) -> Content {
         | (_, "throttles" | "nearest_adapter" | "modules" | "daemons" | "governors" | "statistics_on")
         | (_, "local_cpus" | "offline_cpus" | "pci_address" | "parent" | "mounts" | "vendor")
         | (_, "problems" | "recovery" | "driver" | "physical_function" | "bond_mode" | "entry" | "verdict")
+        | (_, "metric" | "protocol" | "operation" | "collective" | "memory" | "test" | "data_type" | "gpu_mapping" | "finished")
+        | (_, "time" | "start" | "end" | "first" | "last" | "last_seen" | "since" | "certainty" | "direction" | "unit")
+        | (_, "severity" | "contract" | "part_number" | "serial")
+        | ("tests", "source")
+        | ("library", "name")
         | ("message", "id")
-        | ("events", "time")
         | ("alarms", "source")
         | ("gpu_diagnostics", "outcome")
         | ("pci", "address")
         | ("gpus", "id")
         | ("log_level", "value") => Content::Fixed,
-        (_, "node" | "nodes" | "hostname" | "peer") => Content::Nodes,
+        (_, "node" | "nodes" | "hostname" | "peer" | "groups") | ("rows", "group") => Content::Nodes,
         (_, "settings" | "facts" | "kernel" | "firmware" | "firmware_settings" | "vbios") => Content::Version,
         (_, "agent_path" | "log_folder" | "file") => Content::Path,
         _ => Content::Text,
@@ -64,7 +70,8 @@ fn content_of(parent: &str, field: &str) -> Content {
 
 impl Scrubber {
     pub(crate) fn evidence(&mut self, mut evidence: Evidence) -> serde_json::Result<Evidence> {
-        if self.redactor.is_some() {
+        if let Some(redactor) = &mut self.redactor {
+            replace_ids(redactor, &mut evidence);
             drop_prose(&mut evidence);
             spell_out_site(&mut evidence);
         }
@@ -79,6 +86,8 @@ impl Scrubber {
     fn walk(&mut self, value: &mut Value, name: &str, content: Content) {
         match value {
             _ if content == Content::Fixed => {}
+            // The kind of a value that has no figure.
+            Value::String(_) if name == "rows" => {}
             Value::String(text) => *text = self.string(text, content),
             Value::Array(items) => {
                 for item in items {
@@ -101,6 +110,8 @@ impl Scrubber {
         let Some(redactor) = &mut self.redactor else { return clean };
         match content {
             Content::Fixed => clean,
+            Content::Nodes if clean.is_empty() => clean,
+            Content::Nodes if clean.contains('[') => redactor.names.host_list(&clean),
             Content::Nodes => clean.split(',').map(|node| redactor.names.host(node)).collect::<Vec<_>>().join(","),
             Content::Version => redactor.names.replace_known(&clean),
             Content::Path if clean.contains('/') => redactor.path(&clean),
@@ -131,6 +142,20 @@ fn redacted_source(redactor: &mut Redactor, source: &str) -> String {
     }
 }
 
+fn replace_ids(redactor: &mut Redactor, evidence: &mut Evidence) {
+    // Its switches' names and GUIDs are the map of the site.
+    evidence.fabric = None;
+    let mut guids = HashMap::new();
+    for host in &mut evidence.hosts {
+        let serials = host.labels.iter_mut().map(|label| &mut label.serial).chain(host.gpus.iter_mut().map(|gpu| &mut gpu.serial));
+        serials.flatten().for_each(|serial| *serial = redactor.names.serial(serial));
+        for guid in host.ports.iter_mut().filter_map(|port| port.system_guid.as_mut()) {
+            let next = guids.len() as u64 + 1;
+            *guid = *guids.entry(*guid).or_insert(next);
+        }
+    }
+}
+
 /// What people and login banners wrote can say anything.
 fn drop_prose(evidence: &mut Evidence) {
     for host in &mut evidence.hosts {
@@ -142,6 +167,7 @@ fn drop_prose(evidence: &mut Evidence) {
     for silence in evidence.site.iter_mut().flat_map(|site| &mut site.silences) {
         silence.reason = REMOVED.to_owned();
     }
+    evidence.watch.iter_mut().flat_map(|record| &mut record.incidents).for_each(|incident| incident.jobs.clear());
     // It quotes the scheduler, and is for the user alone.
     evidence.notes.retain(|note| note.rule != "left-behind");
 }

@@ -35,6 +35,15 @@ impl Scrubber {
         Self { secrets, redactor: redact.then(|| Redactor::new(&Known::of(run))) }
     }
 
+    /// Each stand-in with what it stands for, one a line. None unless names were replaced.
+    pub(crate) fn key(&self) -> Option<String> {
+        let redactor = self.redactor.as_ref()?;
+        let mut pairs: Vec<(String, String)> = redactor.names.key().chain(redactor.addresses.key.clone()).collect();
+        pairs.sort();
+        let lines = pairs.iter().map(|(stand_in, real)| format!("{stand_in}\t{}\n", real.replace(char::is_control, " ")));
+        Some(lines.fold("# In the bundle\tHere. Do not send this file.\n".to_owned(), |text, line| text + &line))
+    }
+
     pub(crate) fn node(&mut self, name: &str) -> String {
         match &mut self.redactor {
             Some(redactor) => redactor.names.host(name),

@@ -13,6 +13,7 @@ use super::vocabulary::is_common;
 /// The first that the site does not use itself.
 const HOST_PREFIXES: [&str; 4] = ["node", "host", "machine", "redacted"];
 const WORD_PREFIX: &str = "name";
+const SERIAL_PREFIX: &str = "serial";
 /// Where a host has a number, its neighbours have another, and a host list has a range.
 const ANY_NUMBER: &str = r"(?:[0-9]*\[[0-9][0-9,-]*\]|[0-9]+)";
 
@@ -28,15 +29,14 @@ pub(super) struct Names {
     host_count: usize,
     /// By the word in lower case.
     words: HashMap<String, String>,
+    serials: HashMap<String, String>,
     /// In each, the first group is a name. Those of longer names come first.
     finders: Vec<Regex>,
 }
 
 /// Without a user or a domain, in lower case. An address stays whole.
 pub(super) fn short_name(name: &str) -> String {
-    let host = name.rsplit('@').next().unwrap_or(name);
-    let is_address = host.parse::<std::net::IpAddr>().is_ok();
-    if is_address { host } else { host.split('.').next().unwrap_or(host) }.to_lowercase()
+    hostlist::short_name(name).to_lowercase()
 }
 
 impl Names {
@@ -44,7 +44,7 @@ impl Names {
         let is_taken = |prefix: &str| known.hosts.iter().chain(&known.words).any(|name| is_numbered(name, prefix));
         let host_prefix = HOST_PREFIXES.into_iter().find(|prefix| !is_taken(prefix)).unwrap_or("x");
         let mut names =
-            Self { host_prefix, hosts: HashMap::new(), host_count: 0, words: HashMap::new(), finders: Vec::new() };
+            Self { host_prefix, hosts: HashMap::new(), host_count: 0, words: HashMap::new(), serials: HashMap::new(), finders: Vec::new() };
         for (node, _) in &known.nodes {
             let stand_in = names.next_host();
             names.hosts.insert(node.clone(), stand_in);
@@ -95,6 +95,16 @@ impl Names {
     pub(super) fn word(&mut self, word: &str) -> String {
         let next = format!("{WORD_PREFIX}{}", self.words.len() + 1);
         self.words.entry(word.to_lowercase()).or_insert(next).clone()
+    }
+
+    /// A serial number keeps its case in the key.
+    pub(super) fn serial(&mut self, serial: &str) -> String {
+        let next = format!("{SERIAL_PREFIX}{}", self.serials.len() + 1);
+        self.serials.entry(serial.to_owned()).or_insert(next).clone()
+    }
+
+    pub(super) fn key(&self) -> impl Iterator<Item = (String, String)> {
+        self.hosts.iter().chain(&self.words).chain(&self.serials).map(|(real, stand_in)| (stand_in.clone(), real.clone()))
     }
 
     pub(super) fn is_stand_in(&self, name: &str) -> bool {

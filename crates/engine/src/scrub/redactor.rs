@@ -44,7 +44,7 @@ static NOT_A_HOST: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(super) struct Redactor {
     pub names: Names,
-    addresses: Addresses,
+    pub addresses: Addresses,
 }
 
 impl Redactor {

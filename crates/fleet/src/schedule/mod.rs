@@ -5,6 +5,7 @@ mod mesh;
 mod pairing;
 mod retest;
 mod screen;
+mod soak;
 mod together;
 
 use std::collections::{BTreeSet, HashSet};
@@ -17,6 +18,7 @@ pub use mesh::{SAMPLED_ROUNDS, mesh_rounds};
 use pairing::Pairing;
 use retest::Retests;
 pub use screen::SCREEN_ROUNDS;
+pub use soak::{ring, shuffled_groups};
 pub use together::{Lane, Together, Wave, groups, is_one_rail_at_a_time};
 
 /// Two places among a rail's members.

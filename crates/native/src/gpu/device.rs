@@ -37,7 +37,7 @@ impl Device {
     }
 
     /// Blocks until all that was started on it has finished.
-    fn wait(&self) -> Result<(), GpuError> {
+    pub(super) fn wait(&self) -> Result<(), GpuError> {
         self.select()?;
         self.runtime.wait()
     }

@@ -2,12 +2,15 @@
 
 mod device;
 mod monitor;
+mod multiplier;
 mod runtime;
 
 use railcheck_model::GpuVendor;
 
 use crate::GpuError;
 pub use device::{Device, GpuBuffer, PinnedBuffer};
+pub(crate) use multiplier::Blas;
+pub use multiplier::Multiplier;
 pub use monitor::{Monitor, MonitorError, Vitals};
 pub(crate) use runtime::{Context, Runtime};
 
@@ -19,6 +22,9 @@ pub(crate) trait Backend {
     fn runtime(&self) -> Result<&'static dyn Runtime, GpuError>;
 
     fn monitor(&self, pci_address: &str) -> Result<Box<dyn Monitor>, MonitorError>;
+
+    /// The library for matrices, from this file, on the GPU that is selected.
+    fn blas(&self, file: &str) -> Result<Box<dyn Blas>, GpuError>;
 }
 
 fn backend(vendor: GpuVendor) -> &'static dyn Backend {
@@ -37,6 +43,9 @@ pub struct Names {
     /// The collective library with NCCL's interface, and its file.
     pub collectives: &'static str,
     pub collectives_file: &'static str,
+    /// The library for matrices, and its files, the newest first.
+    pub blas: &'static str,
+    pub blas_files: &'static [&'static str],
 }
 
 pub fn names(vendor: GpuVendor) -> Names {

@@ -54,6 +54,7 @@ c_functions!(Functions {
     cuMemFreeHost(Handle = "void *") -> u32 = "CUresult";
     cuMemcpyHtoD_v2(u64 = "CUdeviceptr", *const u8 = "const void *", usize = "size_t") -> u32 = "CUresult";
     cuMemcpyDtoH_v2(*mut u8 = "void *", u64 = "CUdeviceptr", usize = "size_t") -> u32 = "CUresult";
+    cuMemcpyDtoDAsync_v2(u64 = "CUdeviceptr", u64 = "CUdeviceptr", usize = "size_t", Handle = "CUstream") -> u32 = "CUresult";
     cuMemcpyPeerAsync(u64 = "CUdeviceptr", Handle = "CUcontext", u64 = "CUdeviceptr", Handle = "CUcontext", usize = "size_t", Handle = "CUstream") -> u32 = "CUresult";
     cuPointerSetAttribute(*const u32 = "const void *", u32 = "CUpointer_attribute", u64 = "CUdeviceptr") -> u32 = "CUresult";
 });
@@ -262,6 +263,10 @@ impl Runtime for Cuda {
         (to, target): (Context, u64),
         length: usize,
     ) -> Result<(), GpuError> {
+        if from.context == to.context {
+            // SAFETY: the caller's promise.
+            return unsafe { call!(self, cuMemcpyDtoDAsync_v2(target, source, length, from.stream)) };
+        }
         // SAFETY: the caller's promise.
         unsafe { call!(self, cuMemcpyPeerAsync(target, to.context, source, from.context, length, from.stream)) }
     }

@@ -278,6 +278,7 @@ impl Monitor for Device {
             recovery: self.field(nvml_layout::RECOVERY_ACTION, 0).and_then(Recovery::from_number),
             model: self.model(),
             vbios: self.vbios(),
+            serial: self.text("nvmlDeviceGetSerial"),
             persistence: self.persistence(),
             throttles_read: throttles.is_some(),
             throttles: throttles.unwrap_or_default(),

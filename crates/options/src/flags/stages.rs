@@ -26,3 +26,9 @@ pub static NO_COLLECTIVE: Flag =
     Flag::new("no-collective", Kind::Switch, |draft, _| set(&mut draft.cluster.work.skip, true))
         .help("Skip the collective stage")
         .conflicts(&[&LIBRARY_PATH]);
+
+pub(crate) static SOAK_GROUP: Group = Group { heading: None, flags: &[&SOAK] };
+
+pub static SOAK: Flag =
+    Flag::new("soak", Kind::Time("2s", "30d"), |draft, value| set(&mut draft.cluster.test.soak, Some(value.parse()?)))
+        .help("Then keep the load up for this long, such as 1h, and name what is slow now and then");

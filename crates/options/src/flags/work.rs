@@ -72,7 +72,7 @@ pub static TYPE: Flag = Flag::new("type", Kind::Choice("TYPE", DataType::NAMES),
 
 pub static COPY_SIZE: Flag =
     Flag::new("size", Kind::Text("BYTES"), |draft, value| set(&mut draft.cluster.work.max_size, Some(value.parse()?)))
-        .help("The size of each copy")
+        .help("The size of each copy, and of a product of matrices")
         .automatic("256MiB");
 
 pub static PATH: Flag = Flag::new("path", Kind::Path("DIR"), |draft, value| {

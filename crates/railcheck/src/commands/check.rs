@@ -34,9 +34,12 @@ pub(crate) struct CheckFlags {
 /// The request of `check`, or of a command that is built on it.
 pub(super) fn audit_request(options: &Options, command: Command) -> Result<ClusterRequest> {
     let request = options.draft(command)?.cluster;
-    let names_nodes = !request.nodes.is_empty() || request.cluster.is_some() || request.via.is_some();
-    ensure!(request.root.is_none() || !names_nodes, "{ROOT} reads a saved copy, so it can't be used with nodes");
+    ensure!(request.root.is_none() || !names_nodes(&request), "{ROOT} reads a saved copy, so it can't be used with nodes");
     Ok(request)
+}
+
+pub(super) fn names_nodes(request: &ClusterRequest) -> bool {
+    !request.nodes.is_empty() || request.cluster.is_some() || request.via.is_some() || request.pods != Default::default()
 }
 
 pub(super) fn run(flags: CheckFlags, output: &OutputFlags) -> Result<u8> {
@@ -47,6 +50,7 @@ pub(super) fn run(flags: CheckFlags, output: &OutputFlags) -> Result<u8> {
     }
     let mut request = audit_request(&flags.options, Command::Check)?;
     request.scope.since = request.scope.since.or(for_slurm.then_some(SLURM_SINCE));
+    request.scope.labels = matches!(output.format, Format::Html | Format::Inventory);
     // Several probes may hang in turn, and the rest of the checks should still be reported in time.
     request.scope.probe_timeout = timeout.map(|limit| Seconds(limit.0 / 5.0));
     let engine = Engine::from_environment()?;

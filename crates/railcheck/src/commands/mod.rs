@@ -12,6 +12,7 @@ mod mpi_rank;
 mod rules;
 mod runs;
 mod serve;
+mod validate;
 mod watch;
 
 use std::path::PathBuf;
@@ -56,9 +57,14 @@ pub(crate) enum Command {
     Trial(job::TrialFlags),
     /// Serve the web console and its API
     Serve(serve::ServeFlags),
-    /// List, show, repeat or delete stored runs
+    /// List, show, repeat, resume or delete stored runs
     #[command(subcommand)]
     Runs(runs::RunsCommand),
+    /// Check a site file for mistakes, without reading any node
+    Validate {
+        /// The file that --expect would name
+        file: PathBuf,
+    },
     /// List the rules, or explain one
     Rules {
         /// A rule's id, such as slow-node
@@ -90,7 +96,7 @@ impl Command {
             Self::Diagnose(flags) | Self::Test(flags) => !flags.dry_run,
             Self::Fix(flags) => flags.apply,
             Self::Runs(command) => command.prints_a_report(),
-            Self::Rules { .. } | Self::Completions { .. } | Self::Serve(_) => false,
+            Self::Rules { .. } | Self::Validate { .. } | Self::Completions { .. } | Self::Serve(_) => false,
             _ => true,
         }
     }
@@ -98,8 +104,9 @@ impl Command {
 
 /// Returns the exit status. `definition` gives the whole command line, for completions and man pages.
 pub(crate) fn run(command: Command, output: &OutputFlags, definition: fn() -> clap::Command) -> Result<u8> {
+    let gives_a_metric = matches!(command, Command::Validate { .. }) && output.format == Format::Prometheus;
     ensure!(
-        command.prints_a_report() || matches!(output.format, Format::Text | Format::Json),
+        command.prints_a_report() || gives_a_metric || matches!(output.format, Format::Text | Format::Json),
         "this command prints no report, so --format must be text or json"
     );
     let report = |request: Request| run_and_report(&Engine::from_environment()?, request, output);
@@ -118,6 +125,7 @@ pub(crate) fn run(command: Command, output: &OutputFlags, definition: fn() -> cl
         Command::Trial(flags) => report(flags.into_request()?),
         Command::Serve(flags) => serve::run(flags).map(|()| exit::SUCCESS),
         Command::Runs(command) => runs::run(command, output),
+        Command::Validate { file } => validate::run(&file, output).map(|()| exit::SUCCESS),
         Command::Rules { id } => rules::run(id.as_deref(), output).map(|()| exit::SUCCESS),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,5 +1,6 @@
 //! A report as HTML: the same in the console and as one file. It needs no script, and fetches nothing.
 
+mod acceptance;
 mod charts;
 mod nodes;
 mod ranks;
@@ -76,13 +77,16 @@ pub fn body(report: &Report, setting: Setting) -> Markup {
     html! {
         article.report {
             (headline(report))
+            @if let Some(contract) = &judgement.contract { (acceptance::contract(contract)) }
             @if !entries.is_empty() {
                 h2 { "Findings" }
                 @for (place, one) in entries.iter().enumerate() {
                     (entry(Some(report).filter(|_| setting == Setting::BesideSource), one, place < OPEN_ENTRIES))
                 }
             }
-            (watch::of_report(report, setting != Setting::File))
+            @if let Some(soak) = &judgement.soak { (acceptance::soak(soak)) }
+            // A soak's incidents are in no watch's store, so they have no pages.
+            (watch::of_report(report, setting != Setting::File && judgement.soak.is_none()))
             (ranks::picture(&judgement.ranks))
             (list(crate::ranks::TIMELINE, &crate::ranks::timeline(judgement)))
             (nodes::stages(&judgement.stages))
@@ -97,7 +101,9 @@ pub fn body(report: &Report, setting: Setting) -> Markup {
             @for tree in &judgement.trees { (topology::tree(tree)) }
             (list(fold::DIFFERENCES, &fold::differences(judgement)))
             @for (heading, lines) in fold::remarks(judgement) { (list(heading, &lines)) }
+            (acceptance::inventory(&judgement.inventory))
             (tables::measurements(&judgement.series))
+            (acceptance::record(report))
         }
     }
 }

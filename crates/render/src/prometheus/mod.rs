@@ -105,8 +105,8 @@ fn finding_labels(finding: &Finding) -> String {
     labels(&pairs)
 }
 
-/// For the node exporter's textfile collector. The hosts give the values that were read on them.
-pub fn prometheus(report: &Report, hosts: &[Host]) -> String {
+/// For the node exporter's textfile collector. The evidence gives the values that were read on the hosts.
+pub fn prometheus(report: &Report, evidence: &Evidence) -> String {
     let judgement = &report.judgement;
     let mut families = Families::default();
     for verdict in Verdict::ALL {
@@ -131,11 +131,18 @@ pub fn prometheus(report: &Report, hosts: &[Host]) -> String {
     );
     families.add("run_timestamp_seconds", "When the run started.", "", report.started.as_second() as f64);
     families.add("run_duration_seconds", "How long the run took.", "", report.elapsed.0);
-    for host in hosts.iter().filter(|host| !host.pasted) {
+    families.add("silenced_findings", "Those that the site file silences.", "", judgement.silenced.len() as f64);
+    for host in evidence.hosts.iter().filter(|host| !host.pasted) {
         let (layout, values) = hosts::values_of(host);
         families.add_values(host.node.as_deref().unwrap_or_default(), &layout, &values);
     }
     add_series(&mut families, &judgement.series);
+    families.text() + &evidence.site.as_ref().map(|_| site_file_metric(true)).unwrap_or_default()
+}
+
+pub fn site_file_metric(is_valid: bool) -> String {
+    let mut families = Families::default();
+    families.add("site_file_valid", "0 if the site file has a mistake, and so nothing was checked.", "", f64::from(is_valid));
     families.text()
 }
 
@@ -171,6 +178,7 @@ fn add_series(families: &mut Families, all: &SeriesList) {
         point.bits_per_s.inspect(|rate| {
             families.add("bandwidth_bytes_per_second", "The payload that a test moved.", &labels, rate.0 / 8.0)
         });
+        point.flops_per_s.inspect(|rate| families.add("flops_per_second", "Of a GPU's matrix multiplication.", &labels, *rate));
         point.seconds.inspect(|time| {
             families.add("latency_seconds", "The time that a message or a collective took.", &labels, time.0)
         });

@@ -14,7 +14,7 @@ use super::relief::Relieved;
 use super::totals::Totals;
 
 /// A thread that sleeps on the network for less than a fifth of the time is what limits the test.
-pub(crate) const CPU_LIMITED_SHARE: f64 = 0.8;
+pub const CPU_LIMITED_SHARE: f64 = 0.8;
 
 /// Smaller messages measure the message rate, not the link.
 pub(crate) const SMALLEST_GRADED: Bytes = Bytes::kib(16);

@@ -1,5 +1,6 @@
 //! The evidence with its analyses, as the rules get it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use railcheck_model::*;
@@ -9,6 +10,8 @@ use super::changes::Changes;
 use super::collective::CollectiveCase;
 use super::contrast;
 use super::copies::{self, CopyStanding};
+use super::counters::is_saturated;
+use super::dips::SoakCase;
 use super::fabric::FabricView;
 use super::fabric::changes::FabricChanges;
 use super::hardware::{HardwareFinder, TestHardware};
@@ -28,8 +31,31 @@ pub(crate) const WORKSTATION: &str = "that matters on a cluster's node, and this
 pub(crate) struct Counters<'a> {
     pub host: &'a Host,
     pub subject: Subject,
-    pub values: &'a BTreeMap<String, u64>,
+    /// With `--since-last`, what they have gained.
+    pub values: Cow<'a, BTreeMap<String, u64>>,
     pub origin: &'a Option<Origin>,
+}
+
+impl Counters<'_> {
+    /// Such as " in the 2 h since the last check"; empty for counts without a time.
+    pub(crate) fn span(&self) -> String {
+        let ago = self.host.last_check.as_ref().and_then(|last| last.ago);
+        ago.map(|ago| format!(" in the {} since the last check", span_text(ago))).unwrap_or_default()
+    }
+
+    pub(crate) fn is_growth(&self) -> bool {
+        self.host.last_check.is_some()
+    }
+}
+
+/// A counter that fell was reset, and one that is saturated counts no more. Neither shows what it gained.
+fn judged_counts<'a>(host: &Host, name: &str, now: &'a BTreeMap<String, u64>) -> Cow<'a, BTreeMap<String, u64>> {
+    let Some(last) = &host.last_check else { return Cow::Borrowed(now) };
+    let gain = |(counter, count): (&String, &u64)| {
+        let before = *last.counters.get(name)?.get(counter).filter(|before| !is_saturated(counter, **before))?;
+        Some((counter.clone(), count.checked_sub(before)?))
+    };
+    Cow::Owned(now.iter().filter_map(gain).collect())
 }
 
 pub(crate) struct Context<'a> {
@@ -48,6 +74,7 @@ pub(crate) struct Context<'a> {
     pub messages: Vec<Meaning<'a>>,
     pub copies: Vec<CopyStanding<'a>>,
     pub collectives: Option<CollectiveCase<'a>>,
+    pub soak: Option<SoakCase<'a>>,
     pub fabric: Option<FabricView<'a>>,
     pub fabric_changes: Option<FabricChanges<'a>>,
     /// Of `compare`.
@@ -91,6 +118,7 @@ impl<'a> Context<'a> {
             tables,
             copies: copies::standings(evidence, grading),
             collectives: CollectiveCase::of(evidence, grading),
+            soak: SoakCase::of(evidence),
             fabric: FabricView::of(evidence),
             fabric_changes: FabricChanges::of(evidence),
             changes: Changes::of(evidence),
@@ -164,13 +192,13 @@ impl<'a> Context<'a> {
         let ports = ports.map(|(host, port)| Counters {
             host,
             subject: port_subject(host, port),
-            values: &port.counters,
+            values: judged_counts(host, &port.full_name(), &port.counters),
             origin: &port.origin,
         });
         let interfaces = self.tunings().map(|(host, interface, tuning)| Counters {
             host,
             subject: device_subject(host, &interface.name),
-            values: &interface.counters,
+            values: judged_counts(host, &interface.name, &interface.counters),
             origin: &tuning.origin,
         });
         ports.chain(interfaces).collect()
@@ -187,6 +215,12 @@ impl<'a> Context<'a> {
     /// A threshold from the last of the site's groups that covers the host and sets it.
     pub(crate) fn site_value<T>(&self, host: &Host, pick: impl Fn(&Group) -> Option<T>) -> Option<T> {
         self.evidence.site.as_ref()?.groups_of(host.node.as_deref()).filter_map(pick).last()
+    }
+
+    /// Whether the site has its own limit for this counter, and wants a node over it drained.
+    pub(crate) fn drains_over(&self, host: &Host, counter: &str) -> bool {
+        self.site_value(host, |group| group.counter_limits.get(counter).copied()).is_some()
+            && self.site_value(host, |group| group.drain_over_limits) == Some(true)
     }
 
     pub(crate) fn events(&self, wanted: impl Fn(EventKind) -> bool) -> impl Iterator<Item = &'a Event> {

@@ -38,5 +38,7 @@ pub(crate) mod totals;
 pub(crate) mod transfers;
 pub(crate) mod transport;
 pub(crate) mod twins;
+pub(crate) mod dips;
+pub(crate) mod contract;
 
 pub(crate) use context::Context;

@@ -6,15 +6,16 @@ use crate::catalogue::{SLOW_NODE, find};
 use crate::rule::Kind;
 
 /// Those that are shown to be slow, or to have a bad fault of their own, in a run that compared several, or
-/// in a job.
-pub(super) fn nodes(evidence: &Evidence, findings: &[Finding]) -> Option<String> {
+/// in a job. A silence ends the alarm, but a slow node still slows every job.
+pub(super) fn nodes(evidence: &Evidence, findings: &[Finding], silenced: &[Finding]) -> Option<String> {
     let has_pair_table = evidence.observations.paths().any(|row| row.is_pasted());
     let watched = evidence.watch.as_ref().map_or(0, |record| record.nodes.len());
     if evidence.hosts.len() + evidence.lost.len() + watched <= 1 && !has_pair_table && evidence.job.is_none() {
         return None;
     }
+    let slow = silenced.iter().filter(|finding| find(&finding.rule).is_some_and(|rule| rule.kind == Kind::Slowness));
     let nodes =
-        findings.iter().filter(|finding| condemns(finding)).filter_map(|finding| finding.subject.node.as_deref());
+        findings.iter().chain(slow).filter(|finding| condemns(finding)).filter_map(|finding| finding.subject.node.as_deref());
     // A name from a paste may be anything, and the list goes into commands. Slurm knows no "user@".
     let names = nodes
         .map(|node| node.rsplit('@').next().unwrap_or(node))

@@ -10,7 +10,10 @@ mod notes;
 mod order;
 mod roles;
 mod series;
-mod silences;
+mod soak;
+mod policy;
+mod inventory;
+mod contract;
 mod silent_layers;
 mod stages;
 mod summary;
@@ -21,7 +24,7 @@ use railcheck_model::{Category, Evidence, Finding, Grading, Judgement, Note, Ski
 use crate::analysis::{Context, job, mpi};
 use crate::catalogue::RULES;
 use crate::rule::{Assessments, Kind, Rule};
-pub(crate) use silences::apply as silence;
+pub(crate) use policy::apply as apply_policy;
 
 pub fn judge(evidence: &Evidence, grading: Grading) -> Judgement {
     judge_by(RULES, evidence, grading)
@@ -32,7 +35,7 @@ pub fn advice(evidence: &Evidence, grading: Grading) -> Vec<Finding> {
     let assessments = Assessments::of(&Context::new(evidence, grading), RULES);
     let tuning = assessments.0.into_iter().filter(|assessed| assessed.rule.kind == Kind::Tuning);
     let mut advice = tuning.flat_map(|assessed| assessed.advice).collect();
-    silences::apply(evidence, &mut advice, &mut Vec::new());
+    policy::apply(evidence, &mut advice, &mut Vec::new());
     advice
 }
 
@@ -45,7 +48,7 @@ pub(crate) fn judge_by(rules: &[&'static Rule], evidence: &Evidence, grading: Gr
     let changes = comparison::add_changes(&context, rules, &mut findings);
     notes.extend(changes.standing.iter().map(|text| Note::new("in-both-runs", format!("bad in both runs: {text}"))));
     notes.extend(changes.improvements.iter().map(|text| Note::new(Note::IMPROVED, text)));
-    silences::apply(evidence, &mut findings, &mut notes);
+    let silenced = policy::apply(evidence, &mut findings, &mut notes);
     order::sort(&mut findings, evidence);
     if !evidence.purpose.has_stages() {
         for finding in &mut findings {
@@ -54,17 +57,22 @@ pub(crate) fn judge_by(rules: &[&'static Rule], evidence: &Evidence, grading: Gr
     }
     let mut skipped = skipped(evidence, &assessments);
     skipped.extend(silent_layers::list(&context, &findings));
+    let contract = contract::result(&context);
     Judgement {
         verdict: findings.iter().map(|finding| finding.verdict).max().unwrap_or(Verdict::Good),
-        summary: summary::sentence(&context, &assessments, &findings, &changes),
+        summary: summary::sentence(&context, &assessments, [&findings, &silenced], &changes, contract.as_ref()),
         first_broken_stage: first_broken_stage(&findings),
         stages: stages::results(&context, &assessments, &findings),
-        exclude: exclude::nodes(evidence, &findings),
+        exclude: exclude::nodes(evidence, &findings, &silenced),
         fabric: evidence.fabric.as_deref().and_then(|fabric| fabric::summary(fabric, &findings)),
         headlines: headlines::all(&context),
         grid: grid::of(evidence, &assessments, &findings),
         trees: trees::of(evidence, &findings),
         findings,
+        silenced,
+        contract,
+        soak: context.soak.as_ref().map(soak::summary),
+        inventory: inventory::items(evidence),
         ranks: context.job.as_ref().map(job::summary::ranks).unwrap_or_default(),
         timeline: context.job.as_ref().map(job::summary::timeline).unwrap_or_default(),
         incidents: evidence.watch.as_ref().map(|record| record.incidents.clone()).unwrap_or_default(),

@@ -198,11 +198,12 @@ fn mpi(evidence: &Evidence) -> Option<String> {
 fn inside_nodes(evidence: &Evidence, category: Category) -> Option<String> {
     let mut tests: BTreeMap<(Metric, &str), Vec<f64>> = BTreeMap::new();
     for test in evidence.observations.iter().filter(|test| test.category() == category) {
-        tests.entry((test.metric, &test.conditions.test)).or_default().extend(test.rate().map(|rate| rate.0));
+        tests.entry((test.metric, &test.conditions.test)).or_default().extend(test.rate().map(|rate| rate.0).or(test.flops()));
     }
-    let describe = |((_, name), rates): ((Metric, &str), Vec<f64>)| {
-        let lowest = gigabytes(BitRate(rates.iter().copied().reduce(f64::min)?));
-        let median = gigabytes(BitRate(stats::median(rates)?));
+    let describe = |((metric, name), rates): ((Metric, &str), Vec<f64>)| {
+        let show = |rate: f64| if metric == Metric::Compute { flops_text(rate) } else { gigabytes(BitRate(rate)) };
+        let lowest = show(rates.iter().copied().reduce(f64::min)?);
+        let median = show(stats::median(rates)?);
         Some(if median == lowest { format!("{name} {median}") } else { format!("{name} {median} (lowest {lowest})") })
     };
     let parts: Vec<String> = tests.into_iter().filter_map(describe).collect();

@@ -16,17 +16,27 @@ const MOST_NAMED: usize = 3;
 pub(super) fn sentence(
     context: &Context,
     assessments: &Assessments,
-    findings: &[Finding],
+    [findings, silenced]: [&[Finding]; 2],
     changes: &OtherChanges,
+    contract: Option<&ContractResult>,
 ) -> String {
     let faster = context.contrasts.iter().filter(|contrast| contrast.change == Change::Faster);
     let fastest = faster.min_by(|a, b| a.slowdown.unwrap_or(1.0).total_cmp(&b.slowdown.unwrap_or(1.0)));
     let gain = fastest.map(|contrast| format!("{}: {}", contrast.subject, contrast.outcome()));
     let mut parts = name_findings(findings);
     parts.extend(gain);
-    if parts.is_empty() {
-        parts.push(what_passed(context, assessments));
+    let count = counted(silenced.len(), "silenced finding");
+    match (parts.is_empty(), silenced.is_empty()) {
+        (true, true) => {
+            parts.push(what_passed(context, assessments));
+            let steady = context.evidence.soak.as_ref().map(|soak| span_text(Seconds(soak.seconds.into())));
+            parts.extend(steady.map(|span| format!("steady for {span} under load")));
+        }
+        (true, false) => parts.push(format!("No fault but {count} ({})", name_findings(silenced).join("; "))),
+        (false, false) => parts.push(format!("and {count}")),
+        (false, true) => {}
     }
+    parts.extend(contract.and_then(of_contract));
     for (label, all) in [("better", &changes.improvements), ("bad in both runs", &changes.standing)] {
         if let [first, rest @ ..] = &all[..] {
             let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
@@ -38,6 +48,16 @@ pub(super) fn sentence(
         return parts.join("; ") + ".";
     }
     format!("{}, if {} as the text says.", parts.join("; "), list(conditions))
+}
+
+/// A line that failed has its finding.
+fn of_contract(contract: &ContractResult) -> Option<String> {
+    let untested = contract.lines.iter().filter(|line| line.outcome == Acceptance::Untested);
+    match contract.outcome {
+        Acceptance::Pass => Some("the contract is met".to_owned()),
+        Acceptance::Untested => Some(format!("untested in the contract: {}", list(untested.map(|line| &line.what)))),
+        Acceptance::Fail => None,
+    }
 }
 
 /// "a", "a and b", "a, b and c".

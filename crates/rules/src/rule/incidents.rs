@@ -10,6 +10,8 @@ pub(super) fn report_incidents(context: &Context, rule: &Rule, out: &mut Assesso
     for finding in record.findings.iter().filter(|finding| finding.rule == rule.id) {
         if context.evidence.purpose == Purpose::Watch {
             out.repeat(finding.clone());
+        } else if let Some(soak) = &context.evidence.soak {
+            out.repeat(Finding { category: Some(soak.category), ..finding.clone() });
         } else if context.job.as_ref().is_some_and(|case| case.health.is_some()) {
             let node = finding.subject.node.as_deref().unwrap_or_default();
             let (title, observed) = (rule.title, &finding.observed);

@@ -1,5 +1,6 @@
 //! The collective stage: the whole group, and if it is slow, wrong or hung, its parts.
 
+mod groups;
 mod outcome;
 mod split;
 
@@ -14,6 +15,7 @@ use railcheck_rules::{CollectiveStanding, graded_size};
 
 use super::Session;
 use crate::mpi::{Installation, JobLog};
+pub(super) use groups::SoakedCollective;
 use outcome::outcome;
 use split::Splitter;
 
@@ -45,6 +47,7 @@ struct Job {
     models: BTreeMap<String, String>,
     mpi: Option<Installation>,
     spans_nvlink_domains: bool,
+    for_contract: bool,
 }
 
 impl Session<'_> {
@@ -66,7 +69,7 @@ impl Session<'_> {
     }
 
     async fn whole_group_and_parts(&mut self) -> Result<(), Vec<Obstacle>> {
-        let (job, nodes, left_out) = self.collective_job().await.map_err(|lack| vec![lack])?;
+        let (job, nodes, left_out) = self.collective_job(self.request.work.library).await.map_err(|lack| vec![lack])?;
         if nodes.is_empty() {
             return Err(left_out);
         }
@@ -116,8 +119,9 @@ impl Session<'_> {
     }
 
     /// With the nodes that can take part, and why the others can't.
-    async fn collective_job(&mut self) -> Result<(Job, Vec<String>, Vec<Obstacle>), Obstacle> {
-        let (options, on_mpi) = (&self.request.work, self.request.work.library == Library::Mpi);
+    async fn collective_job(&mut self, library: Library) -> Result<(Job, Vec<String>, Vec<Obstacle>), Obstacle> {
+        let (options, on_mpi) = (&self.request.work, library == Library::Mpi);
+        let named_file = options.library_path.clone().filter(|_| library == options.library);
         let lack = |node: Option<&String>, detail: String| Obstacle {
             node: node.cloned(),
             device: None,
@@ -128,23 +132,24 @@ impl Session<'_> {
         let operations =
             if options.operations.is_empty() { vec![Collective::AllReduce] } else { options.operations.clone() };
         let last = options.max_size.unwrap_or(LAST_SIZE_ON_HOSTS);
-        let (files, sizes) = (options.library_path.iter().cloned().collect(), [FIRST_SIZE.min(last), last]);
+        let (files, sizes) = (named_file.iter().cloned().collect(), [FIRST_SIZE.min(last), last]);
         let spec = RankSpec {
-            library: options.library,
+            library,
             files,
             operations,
             data_type: options.data_type,
             sizes,
+            soak: None,
             ranks: 0,
             rank: 0,
             gpu: 0,
             id: None,
         };
-        let mut job = Job { spec, ranks_per_node: 1, models: BTreeMap::new(), mpi: None, spans_nvlink_domains: false };
+        let mut job = Job { spec, ranks_per_node: 1, models: BTreeMap::new(), mpi: None, spans_nvlink_domains: false, for_contract: false };
         let (mut nodes, mut left_out) = (self.idle_nodes(), Vec::new());
         if on_mpi {
             let installation = self.find_mpi().await.map_err(|failure| lack(None, failure.detail))?;
-            job.spec.files = options.library_path.clone().map_or(installation.libraries.clone(), |file| vec![file]);
+            job.spec.files = named_file.map_or(installation.libraries.clone(), |file| vec![file]);
             (job.ranks_per_node, job.mpi) = (self.ranks_per_node(nodes.len()), Some(installation));
             return Ok((job, nodes, left_out));
         }
@@ -213,13 +218,7 @@ impl Session<'_> {
             spec.operations = vec![step.operation];
             spec.sizes = [step.size; 2];
         }
-        let mut ranks = match &job.mpi {
-            Some(installation) => self.mpi_ranks(installation, nodes, job.ranks_per_node, spec).await,
-            None => self.nccl_ranks(job, nodes, spec, only.is_some()).await,
-        };
-        for output in &mut ranks {
-            quote_first_warning(output);
-        }
+        let ranks = self.run_ranks(job, nodes, spec, only.is_some()).await;
         let node_of = |rank: usize| &nodes[(rank / job.ranks_per_node as usize).min(nodes.len() - 1)];
         let lacks: Vec<Obstacle> = ranks
             .iter()
@@ -242,6 +241,7 @@ impl Session<'_> {
             ranks: Some(ranks.len() as u32),
             gpu,
             data_type: Some(job.spec.data_type),
+            for_contract: job.for_contract,
             ..JobLayout::default()
         };
         let recorder = CollectiveRecorder {
@@ -251,6 +251,15 @@ impl Session<'_> {
             time: Some(jiff::Timestamp::now()),
         };
         Ok((outcome(recorder, &ranks), ranks.into_iter().map(|output| output.log).collect()))
+    }
+
+    async fn run_ranks(&self, job: &Job, nodes: &[String], spec: RankSpec, is_part: bool) -> Vec<WorkerOutput> {
+        let mut ranks = match &job.mpi {
+            Some(installation) => self.mpi_ranks(installation, nodes, job.ranks_per_node, spec).await,
+            None => self.nccl_ranks(job, nodes, spec, is_part).await,
+        };
+        ranks.iter_mut().for_each(quote_first_warning);
+        ranks
     }
 
     async fn nccl_ranks(&self, job: &Job, nodes: &[String], spec: RankSpec, is_part: bool) -> Vec<WorkerOutput> {

@@ -80,7 +80,7 @@ impl<'a> Agents<'a> {
     }
 
     async fn take_samples(&self, place: usize, name: &str, node: &Node) -> Loss {
-        node.watch(WatchOrder { name: format!("{} {name}", self.ticket.id), interval: self.interval });
+        node.watch(WatchOrder { name: format!("{} {name}", self.ticket.id), interval: self.interval, lingers: true });
         let (mut confirmed, mut plans_version) = (0, 0);
         loop {
             if let Some(plans) = probes::lock(self.probes).plans_after(place, &mut plans_version) {

@@ -3,8 +3,7 @@
 //! Writes run on a thread, so a full or a hung disk delays an alarm by seconds at most.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,7 +14,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::LiveWatch;
-use crate::{Engine, Progress, Reporter, Ticket};
+use crate::lock::RunLock;
+use crate::{Engine, Home, Progress, Reporter, Ticket};
 
 const MAX_SIZE: Bytes = Bytes::gib(2);
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -40,18 +40,7 @@ pub(super) struct Keeper<'a> {
     failure: Option<(Timestamp, String)>,
     dropped_blocks: usize,
     /// While it is locked, no other watch takes this one's open incidents.
-    lock: Option<(PathBuf, File)>,
-}
-
-fn lock_file(store: &Path, watch: &str) -> PathBuf {
-    store.with_file_name("watches").join(watch)
-}
-
-fn is_running(store: &Path, watch: &str) -> bool {
-    File::options()
-        .write(true)
-        .open(lock_file(store, watch))
-        .is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
+    lock: Option<RunLock>,
 }
 
 impl<'a> Keeper<'a> {
@@ -69,33 +58,22 @@ impl<'a> Keeper<'a> {
             dropped_blocks: 0,
             lock: None,
         };
-        if let Err(error) = keeper.carry_on() {
+        if let Err(error) = keeper.carry_on(&engine.home) {
             keeper.fail(error.to_string());
         }
         keeper
     }
 
     /// Takes over from the watches that have ended.
-    fn carry_on(&mut self) -> Result<(), StoreError> {
+    fn carry_on(&mut self, home: &Home) -> Result<(), StoreError> {
         let Some(file) = &self.file else { return Ok(()) };
         let store = self.store.insert(WatchStore::open(file)?);
         let mut watch = self.live.lock();
-        for incident in store.open_incidents()?.iter().filter(|incident| !is_running(file, &incident.watch)) {
+        for incident in store.open_incidents()?.iter().filter(|incident| !home.is_running(&incident.watch)) {
             watch.inherit(&incident.id, &incident.state);
         }
         store.memories()?.iter().for_each(|(node, document)| watch.remember(node, document));
-        let own = lock_file(file, self.id);
-        let folder = own.with_file_name("");
-        fs::create_dir_all(&folder)?;
-        for ended in
-            fs::read_dir(&folder)?.flatten().filter(|entry| !is_running(file, &entry.file_name().to_string_lossy()))
-        {
-            let _ = fs::remove_file(ended.path());
-        }
-        let lock = File::create(&own)?;
-        // Without locks, as on some network file systems, a second watch of the same nodes shares their incidents.
-        let _ = lock.try_lock();
-        self.lock = Some((own, lock));
+        self.lock = Some(home.lock(self.id)?);
         Ok(())
     }
 
@@ -107,7 +85,7 @@ impl<'a> Keeper<'a> {
             output.notices.iter().for_each(|notice| (self.progress)(Progress::Incident(notice)));
         }
         self.write(PATIENCE_AT_THE_END).await;
-        let _ = self.lock.as_ref().map(|(path, _)| fs::remove_file(path));
+        self.lock = None;
         if self.writing.is_some() {
             self.fail("the last write did not end".to_owned());
         }

@@ -22,4 +22,5 @@ pub(crate) mod gpu_xid;
 pub(super) mod imex_unavailable;
 pub(crate) mod nvlink_down;
 pub(crate) mod nvlink_fabric_unhealthy;
+pub(crate) mod gpu_slow;
 pub(super) mod peer_access_failed;

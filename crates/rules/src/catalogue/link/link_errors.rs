@@ -13,7 +13,8 @@ pub(crate) const RULE: Rule = Rule {
     explanation: "A counter of damaged packets is over its limit or saturated, the bit error rate after correction is \
         over 1e-12 or that before it over 2.4e-4, or the firmware complains of a live link. One reading has no time base, so it is \
         fair and suspected. Counters of congestion and of switch relay errors are not damage. A site file \
-        can set other limits. Damage that grows during the tests is bad, unless it is a single count. \
+        can set other limits, and make a count over them bad. Damage that grows during the tests is bad, unless it is a \
+        single count; with `check --since-last`, so is growth over the limit. \
         `fabric` takes two samples, and then gives only a note for old errors that neither grow nor are \
         saturated. In `compare`, a counter that rose between the two runs is fair, and bad if it rose by \
         more than 10.",
@@ -133,6 +134,12 @@ fn check_changes(context: &Context, out: &mut Assessor) {
 }
 
 fn check_counts(context: &Context, out: &mut Assessor) {
+    for (host, port) in context.evidence.ports().filter(|(host, _)| host.last_check.is_some()) {
+        for name in port.counters.iter().filter(|(name, count)| counters::is_saturated(name, **count)).map(|(name, _)| name) {
+            let why = "it is saturated, and counts no more until `perfquery -R` resets it";
+            out.skip(Skipped::new(format!("the growth of {name} on {}", port.device), why).on(host.node.as_deref()));
+        }
+    }
     for counters in context.counters() {
         let with_limit = |(name, limit): &(&'static str, u64)| {
             let site_limit = context.site_value(counters.host, |group| group.counter_limits.get(*name).copied());
@@ -141,17 +148,20 @@ fn check_counts(context: &Context, out: &mut Assessor) {
         let read: Vec<(&str, u64, u64)> = DAMAGE.iter().filter_map(with_limit).collect();
         let over: Vec<&(&str, u64, u64)> = read.iter().filter(|(_, count, limit)| count > limit).collect();
         if let Some((_, count, limit)) = over.first() {
-            out.report(Verdict::Fair, counters.subject, &REMEDY)
+            let is_shown = counters.is_growth() || over.iter().any(|(name, ..)| context.drains_over(counters.host, name));
+            let (verdict, remedy) = if is_shown { (Verdict::Bad, &CABLE) } else { (Verdict::Fair, &REMEDY) };
+            let since = if counters.is_growth() { "" } else { ", since they were last reset" };
+            out.report(verdict, counters.subject.clone(), remedy)
                 .observed(
                     over.iter()
                         .map(|(name, count, _)| describe_count(name, *count))
                         .collect::<Vec<String>>()
-                        .join(", "),
+                        .join(", ") + &counters.span(),
                 )
                 .expected(format!("{limit} at most"))
-                .why("these count damage on the wire, since they were last reset")
+                .why(format!("these count damage on the wire{since}"))
                 .figures(*count, *limit)
-                .suspected()
+                .shown_if(is_shown)
                 .origin(counters.origin);
         } else if out.needs(&counters.subject, read.first()).is_some() {
             out.pass(counters.subject);

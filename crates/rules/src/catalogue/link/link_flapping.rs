@@ -65,14 +65,15 @@ fn check(context: &Context, out: &mut Assessor) {
     for counters in context.counters() {
         let limit = context
             .site_value(counters.host, |group| group.counter_limits.get(LINK_DOWNS).copied())
-            .unwrap_or(MOST_LINK_DOWNS);
+            .unwrap_or(if counters.is_growth() { 0 } else { MOST_LINK_DOWNS });
         if let Some(count) = counters.values.get(LINK_DOWNS).filter(|count| **count > limit) {
-            out.report(Verdict::Fair, counters.subject, &REMEDY)
-                .observed(format!("down {count} times"))
+            let is_shown = counters.is_growth() || context.drains_over(counters.host, LINK_DOWNS);
+            out.report(if is_shown { Verdict::Bad } else { Verdict::Fair }, counters.subject.clone(), &REMEDY)
+                .observed(format!("down {}{}", counted(*count as usize, "time"), counters.span()))
                 .expected(format!("{limit} at most"))
                 .why(WHY)
                 .figures(*count, limit)
-                .suspected()
+                .shown_if(is_shown)
                 .origin(counters.origin);
         } else if out.needs(&counters.subject, counters.values.get(LINK_DOWNS)).is_some() {
             out.pass(counters.subject);

@@ -38,14 +38,15 @@ fn check(context: &Context, out: &mut Assessor) {
             out.pass(counters.subject.clone());
         }
         if failed > limit {
-            out.report(Verdict::Fair, counters.subject.clone(), &REMEDY)
-                .observed(format!("{failed} completions in error"))
+            let drains = context.drains_over(counters.host, FAILED_WORK);
+            out.report(if drains { Verdict::Bad } else { Verdict::Fair }, counters.subject.clone(), &REMEDY)
+                .observed(format!("{failed} completions in error{}", counters.span()))
                 .expected(format!("{limit} at most"))
                 .figures(failed, limit)
                 .why("each one broke a connection of some job")
-                .suspected()
+                .shown_if(drains)
                 .origin(counters.origin);
-        } else if failed > 0 || count("local_ack_timeout_err") > 0 || count("packet_seq_err") > 0 {
+        } else if !counters.is_growth() && (failed > 0 || count("local_ack_timeout_err") > 0 || count("packet_seq_err") > 0) {
             out.note("some RDMA requests were resent or failed since boot, as happens when jobs are killed; only growth matters");
         }
     }

@@ -1,4 +1,5 @@
 use crate::analysis::collective::Symptom;
+use crate::analysis::dips::{SoakCase, is_corrupt};
 use crate::analysis::transfers;
 use crate::catalogue::prelude::*;
 use crate::catalogue::shared::collectives::report_failures;
@@ -49,6 +50,9 @@ fn check(context: &Context, out: &mut Assessor) {
                 .seen_in(transfer);
         }
     }
+    if let Some(SoakCase { soak, .. }) = context.soak {
+        check_soak(soak, out);
+    }
     // A loopback test has no link to be graded by, so its data is all that it can show.
     for test in context.links().filter(|test| test.is_loopback() && test.detail(|details| details.verified).is_some()) {
         out.pass(test.from).category(test.category());
@@ -64,6 +68,23 @@ fn check(context: &Context, out: &mut Assessor) {
             .expected("every byte as it was sent")
             .why("the transfer completed without an error, so jobs would get wrong results silently")
             .seen_in(&test);
+    }
+}
+
+fn check_soak(soak: &Soak, out: &mut Assessor) {
+    for dip in soak.dips.iter().filter(|dip| is_corrupt(dip)) {
+        let ends: Vec<&Endpoint> = dip.ends.iter().map(|end| &soak.tracks[*end].place).collect();
+        let (subject, remedy) = match ends[..] {
+            [one] => (one.into(), &INSIDE),
+            [from, to] => (Subject::pair(from, to), &DRAIN),
+            _ => (Subject { groups: vec![hostlist::fold(ends.iter().map(|end| &end.node))], ..Subject::default() }, &ISOLATE),
+        };
+        out.report(Verdict::Bad, subject, remedy)
+            .observed(format!("in the soak, {}", dip.failure.as_ref().map_or("", |failure| &failure.detail)))
+            .expected("every result as it should be")
+            .why("no call reported an error, so jobs would get wrong results silently")
+            .when(Some(When::at(dip.start)))
+            .category(soak.category);
     }
 }
 

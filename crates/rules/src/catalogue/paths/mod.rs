@@ -10,3 +10,4 @@ pub(crate) mod shared_bottleneck;
 pub(crate) mod slow_link;
 pub(crate) mod slow_node;
 pub(crate) mod slow_pair;
+pub(crate) mod intermittent_slow;

@@ -1,13 +1,17 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::analysis::culprits::{Culprit, culprits};
 use crate::analysis::rails::senders;
 use crate::catalogue::prelude::*;
+use crate::rule::Draft;
 
 pub(crate) const RULE: Rule = Rule {
     id: "mtu-mismatch",
     title: "MTU does not match along the path",
     explanation: "Small packets cross, but packets of the size that both ends use do not: a switch port or router \
         between them has a smaller MTU. That is bad, since connections open and then stall. Ends whose MTUs \
-        merely differ are fair: they agree on the smaller one, but UDP and RoCE between them suffer.",
+        merely differ are fair: they agree on the smaller one, but UDP and RoCE between them suffer. \
+        `check` sees that without traffic, and `compare` also an MTU that fell.",
     remedies: &[PORT, SWITCH, NODE],
     source: "UDP probes that may not be fragmented, and RDMA writes of full packets.",
     kind: Kind::Fault,
@@ -80,21 +84,68 @@ fn check(context: &Context, out: &mut Assessor) {
         ));
     }
     for rail in evidence.rails.iter().filter(|rail| rail.protocol.uses_interfaces() && !rail.guessed) {
-        let mtus: Vec<(&Endpoint, u32)> =
-            rail.members.iter().filter_map(|member| Some((member, interface_mtu(member)?))).collect();
-        let mut sorted: Vec<u32> = mtus.iter().map(|(_, mtu)| *mtu).collect();
-        sorted.sort_unstable();
-        let Some(&usual) = sorted.get(sorted.len() / 2) else { continue };
-        for (member, mtu) in mtus.into_iter().filter(|(_, mtu)| *mtu != usual) {
-            out.report(Verdict::Fair, member, &NODE)
-                .observed(format!("MTU {mtu}"))
-                .expected(format!("{usual}, as on the other nodes of its subnet"))
-                .why(format!(
-                    "packets between them are held to {} bytes, and larger UDP packets are dropped",
-                    mtu.min(usual)
-                ))
-                .figures(Bytes(mtu.into()), Bytes(usual.into()))
-                .with("mtu", usual);
+        let mtus = rail.members.iter().filter_map(|member| Some((member.into(), interface_mtu(member)?)));
+        report_odd_ones(out, mtus.collect(), Category::Reach);
+    }
+    if evidence.areas.contains(&Area::Network) {
+        peer_interfaces(evidence).into_iter().for_each(|peers| report_odd_ones(out, peers, Category::Configuration));
+    }
+    check_changes(context, out);
+}
+
+fn report_odd_ones(out: &mut Assessor, peers: Vec<(Subject, u32)>, category: Category) {
+    let mut sorted: Vec<u32> = peers.iter().map(|(_, mtu)| *mtu).collect();
+    sorted.sort_unstable();
+    let Some(&usual) = sorted.get(sorted.len() / 2) else { return };
+    for (subject, mtu) in peers.into_iter().filter(|(_, mtu)| *mtu != usual) {
+        report_other(out, subject, [mtu, usual], "on the other nodes of its network").category(category);
+    }
+}
+
+fn report_other<'a>(out: &'a mut Assessor, subject: Subject, [mtu, usual]: [u32; 2], whose: &str) -> &'a mut Draft {
+    out.report(Verdict::Fair, subject, &NODE)
+        .observed(format!("MTU {mtu}"))
+        .expected(format!("{usual}, as {whose}"))
+        .why(format!("packets between them are held to {} bytes, and larger UDP packets are dropped", mtu.min(usual)))
+        .figures(Bytes(mtu.into()), Bytes(usual.into()))
+        .with("mtu", usual)
+}
+
+/// Those that are up and have an address that others can reach.
+fn in_use(host: &Host) -> impl Iterator<Item = (&Interface, &Subnet, u32)> {
+    let all = host.interfaces.iter().filter(|own| own.up).filter_map(|own| Some((own, own.best_address()?, own.mtu?)));
+    all.filter(|(_, subnet, _)| !subnet.address.is_loopback())
+}
+
+/// The interfaces of each subnet. Where a card has a subnet to itself, as on routed rails, its peers are those of its name.
+fn peer_interfaces(evidence: &Evidence) -> Vec<Vec<(Subject, u32)>> {
+    let mut subnets: BTreeMap<String, Vec<(&Host, &Interface, &Subnet, u32)>> = BTreeMap::new();
+    for host in &evidence.hosts {
+        in_use(host).for_each(|(own, subnet, mtu)| subnets.entry(subnet.network()).or_default().push((host, own, subnet, mtu)));
+    }
+    let mut groups: BTreeMap<String, Vec<(Subject, u32)>> = BTreeMap::new();
+    for (network, members) in subnets {
+        // Each node's container bridge has the same address, and leads nowhere.
+        if members.iter().map(|(_, _, subnet, _)| subnet.address).collect::<BTreeSet<_>>().len() < members.len() {
+            continue;
+        }
+        for (host, own, _, mtu) in members.iter().filter(|(_, own, ..)| members.len() > 1 || own.pci_address.is_some()) {
+            let key = if members.len() > 1 { &network } else { &own.name };
+            groups.entry(key.clone()).or_default().push((device_subject(host, &own.name), *mtu));
+        }
+    }
+    groups.into_values().collect()
+}
+
+/// A node's own MTU may have been raised on purpose.
+fn check_changes(context: &Context, out: &mut Assessor) {
+    let Some(changes) = &context.changes else { return };
+    for host in &changes.hosts {
+        for (own, _, mtu) in in_use(host.now) {
+            let Some((.., was)) = in_use(host.was).find(|(old, ..)| old.name == own.name) else { continue };
+            if mtu < was || (mtu != was && !host.is_same_node()) {
+                report_other(out, device_subject(host.now, &own.name), [mtu, was], &format!("in {}", changes.name));
+            }
         }
     }
 }
@@ -119,8 +170,19 @@ fn examples() -> Examples {
     let probed = |path| {
         cluster(2).tcp().read(LinkTest::Reach, |_, _| Reading { mtu: Some(9000), path_mtu: path, ..Reading::default() })
     };
+    let audited = |network: u8, is_bridge: bool| {
+        let address = |node: usize| format!("10.{}.0.{}", usize::from(network) * node, if is_bridge { 1 } else { node + 1 });
+        let mut evidence = cluster(3).tcp().host(1, |host| host.interfaces[0].mtu = Some(1400)).done();
+        for (node, host) in evidence.hosts.iter_mut().enumerate() {
+            host.interfaces[0].addresses = vec![Subnet { address: address(node).parse().unwrap(), prefix: 24 }];
+            host.interfaces[0].pci_address = Some("0000:3b:00.0".into());
+        }
+        Evidence { rails: Vec::new(), areas: [Area::Network].into(), ..evidence }
+    };
     Examples {
         fires: vec![
+            ("fair n1 eth0", audited(0, false)),
+            ("fair n1 eth0", audited(1, false)),
             ("bad n0 eth0 n1 both", probed(Some(1500)).done()),
             (
                 "bad n2 mlx5_0 both",
@@ -130,6 +192,6 @@ fn examples() -> Examples {
             ("bad n0 mlx5_0 n1 both", cluster(2).fail(LinkTest::Reach, Cause::LargePacketsLost, |_, _| true).done()),
             ("fair n2 eth0", cluster(3).tcp().host(2, |host| host.interfaces[0].mtu = Some(9000)).done()),
         ],
-        quiet: vec![probed(Some(9000)).done(), probed(None).done()],
+        quiet: vec![probed(Some(9000)).done(), probed(None).done(), audited(0, true)],
     }
 }

@@ -12,3 +12,4 @@ pub(crate) mod results_disagree;
 pub(crate) mod runs_not_comparable;
 pub(crate) mod test_cpu_limited;
 pub(crate) mod test_not_across_nodes;
+pub(crate) mod contract_unmet;

@@ -7,7 +7,7 @@ pub(crate) const RULE: Rule = Rule {
         none of several ever answered: nodes seldom die together, so the fault is more likely in this \
         machine's own network or a jump host, and no node is blamed. The report holds what had been measured \
         by then, and is never good.",
-    remedies: &[AGAIN, CONNECTION],
+    remedies: &[RESUME, AGAIN, CONNECTION],
     source: "The run's own record.",
     kind: Kind::Gap,
     checks: "",
@@ -23,12 +23,17 @@ pub(crate) const RULE: Rule = Rule {
 const CONNECTION: Remedy = Remedy {
     when: "Most nodes went silent",
     action: "Check this machine's own network and any jump host, and that the nodes answer from another machine. \
-        Then run it again[[: `railcheck runs rerun {run}`]].",
+        Then run it again[[: `railcheck runs resume {stopped}`||: `railcheck runs rerun {run}`]].",
+};
+const RESUME: Remedy = Remedy {
+    when: "Its tests were stopped",
+    action: "[[Go on from where it stopped: `railcheck runs resume {run}`.||Run it again.]]",
 };
 const AGAIN: Remedy = Remedy { when: "It was stopped", action: "Run it again[[: `railcheck runs rerun {run}`]]." };
 
 fn check(context: &Context, out: &mut Assessor) {
     let evidence = context.evidence;
+    let remedy = if evidence.can_be_resumed() { &RESUME } else { &AGAIN };
     if evidence.was_cut_off() {
         let with_cause =
             |causes: &'static [LossCause]| evidence.lost.iter().filter(move |lost| causes.contains(&lost.loss.cause));
@@ -38,7 +43,7 @@ fn check(context: &Context, out: &mut Assessor) {
             &[LossCause::Ended, LossCause::Silent]
         });
         if let Some(lost) = with_cause(&[LossCause::JobEnded]).next() {
-            out.report(Verdict::Unknown, Subject::default(), &AGAIN)
+            out.report(Verdict::Unknown, Subject::default(), remedy)
                 .observed(&lost.loss.detail)
                 .expected("every stage finished")
                 .why("the agents were ended together, as by a time limit, which says nothing of the nodes")
@@ -54,11 +59,12 @@ fn check(context: &Context, out: &mut Assessor) {
                 .why(
                     "losing this machine's own network or a jump host looks like this, so it says nothing of the nodes",
                 )
+                .with("stopped", evidence.invocation.run.as_deref().filter(|_| evidence.can_be_resumed()).unwrap_or_default())
                 .category(first.category);
         }
     }
     if let Some(category) = evidence.interrupted {
-        out.report(Verdict::Unknown, Subject::default(), &AGAIN)
+        out.report(Verdict::Unknown, Subject::default(), remedy)
             .observed(format!("stopped during the {category} stage"))
             .expected("every stage finished")
             .why("what had not been measured can't be graded, and suspects may not have been retested")
