@@ -41,7 +41,8 @@ impl Engine {
         write_new(file, |output| pack(output, &files, run.report.started.as_second()))?;
         let Some(key) = scrubber.key() else { return Ok(None) };
         let key_file = file.with_added_extension("key");
-        write_new(&key_file, |mut output| output.write_all(key.as_bytes())).inspect_err(|_| _ = std::fs::remove_file(file))?;
+        write_new(&key_file, |mut output| output.write_all(key.as_bytes()))
+            .inspect_err(|_| _ = std::fs::remove_file(file))?;
         Ok(Some(key_file))
     }
 
@@ -56,8 +57,12 @@ impl Engine {
         // The report is made from the scrubbed evidence, so it can hold nothing that the evidence does not.
         let evidence = scrubber.evidence(evidence)?;
         let target = hostlist::fold(evidence.hosts.iter().filter_map(|host| host.node.as_ref()));
-        let report =
-            Report { target, commands: Vec::new(), judgement: railcheck_rules::judge(&evidence, self.config.grading), ..run.report.clone() };
+        let report = Report {
+            target,
+            commands: Vec::new(),
+            judgement: railcheck_rules::judge(&evidence, self.config.grading),
+            ..run.report.clone()
+        };
         if outline(&report.judgement) != outline(&run.report.judgement) {
             return Err(io::Error::other(
                 "it was not written, since taking out names and secrets would change the findings",
@@ -152,10 +157,13 @@ pub(crate) fn read(file: &Path) -> Result<Option<Evidence>, String> {
     }
     let evidence: Evidence = serde_json::from_value(contents.evidence).map_err(damaged)?;
     if contents.format == FORMATS[1] {
-        return measurement(evidence).map(Some).ok_or("the bundle's evidence is damaged: its parts don't fit together".to_owned());
+        return measurement(evidence)
+            .map(Some)
+            .ok_or("the bundle's evidence is damaged: its parts don't fit together".to_owned());
     }
     // The other parts of the evidence refer to each other, and an audit has none of them.
-    let Evidence { stated, categories, areas, site, today, hosts, lost, events, interrupted, notes, skipped, .. } = evidence;
+    let Evidence { stated, categories, areas, site, today, hosts, lost, events, interrupted, notes, skipped, .. } =
+        evidence;
     Ok(Some(Evidence {
         stated,
         categories,
@@ -173,7 +181,9 @@ pub(crate) fn read(file: &Path) -> Result<Option<Evidence>, String> {
 }
 
 fn measurement(evidence: Evidence) -> Option<Evidence> {
-    let is_whole = |fabric: &railcheck_model::Fabric| fabric.ports().all(|(_, port)| port.peer.is_none_or(|(device, _)| device < fabric.devices.len()));
+    let is_whole = |fabric: &railcheck_model::Fabric| {
+        fabric.ports().all(|(_, port)| port.peer.is_none_or(|(device, _)| device < fabric.devices.len()))
+    };
     let fits = matches!(evidence.purpose, Purpose::Diagnose | Purpose::Test(_))
         && evidence.fabric.as_deref().is_none_or(is_whole)
         && evidence.soak.as_ref().is_none_or(|soak| soak.is_consistent())

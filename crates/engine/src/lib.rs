@@ -23,11 +23,11 @@ use railcheck_options::OptionError;
 use railcheck_options::flags::NODES;
 use railcheck_store::{History, StoreError};
 
+use checkpoint::Checkpoints;
 pub use cluster::INCAST_WARNING;
 pub use cluster::plan::plan;
 pub use cluster::watch::LiveWatch;
 pub use config::{Config, Home, NamedCluster};
-use checkpoint::Checkpoints;
 pub use repair::{Repair, Repairs};
 pub use site::{describe_site, validate_site};
 
@@ -97,7 +97,14 @@ pub struct Ticket {
 impl Ticket {
     #[expect(clippy::new_without_default, reason = "no two are alike")]
     pub fn new() -> Self {
-        Self { id: new_id(), started: Timestamp::now(), clock: Instant::now(), is_stored: true, commands: Vec::new(), earlier: None }
+        Self {
+            id: new_id(),
+            started: Timestamp::now(),
+            clock: Instant::now(),
+            is_stored: true,
+            commands: Vec::new(),
+            earlier: None,
+        }
     }
 }
 
@@ -144,8 +151,14 @@ impl Engine {
             return Err(EngineError::Request(format!("run {id} is still running")));
         }
         if !evidence.can_be_resumed() {
-            let why = if evidence.interrupted.is_some() { "only `diagnose` and `test` can be resumed" } else { "it came to its end" };
-            return Err(EngineError::Request(format!("run {id} can't be resumed: {why}; `railcheck runs rerun {id}` repeats it")));
+            let why = if evidence.interrupted.is_some() {
+                "only `diagnose` and `test` can be resumed"
+            } else {
+                "it came to its end"
+            };
+            return Err(EngineError::Request(format!(
+                "run {id} can't be resumed: {why}; `railcheck runs rerun {id}` repeats it"
+            )));
         }
         let clock = Instant::now().checked_sub(elapsed.duration()).unwrap_or_else(Instant::now);
         Ok((request, Ticket { id, started, clock, is_stored: true, commands, earlier: Some(evidence) }))

@@ -81,7 +81,8 @@ impl Engine {
         if request.nodes.is_empty() && request.via.is_none() {
             let saved = |folder: &PathBuf| Root::saved(folder).map_err(|error| EngineError::file(folder, error));
             let machine = Machine::Here(request.root.as_ref().map_or(Ok(Root::live()), saved)?);
-            let edits = if let Repair::Apply(plan) = repair { Some(plan.values().flatten().cloned().collect()) } else { None };
+            let edits =
+                if let Repair::Apply(plan) = repair { Some(plan.values().flatten().cloned().collect()) } else { None };
             return Ok(vec![self.repair_one(&railcheck_fleet::local_name(), &machine, edits).await]);
         }
         if let Repair::Apply(plan) = repair {
@@ -92,14 +93,19 @@ impl Engine {
         }
         let on_each = async |nodes: &cluster::Nodes| {
             let one = async |(name, node): (&String, &Node)| {
-                let edits = if let Repair::Apply(plan) = repair { Some(plan.get(name).cloned().unwrap_or_default()) } else { None };
+                let edits = if let Repair::Apply(plan) = repair {
+                    Some(plan.get(name).cloned().unwrap_or_default())
+                } else {
+                    None
+                };
                 self.repair_one(name, &Machine::There(node), edits).await
             };
             join_all(nodes.iter().map(one)).await
         };
         let (mut all, lost) = cluster::with_agents(self, &request, on_each).await?;
         let unreached = lost.into_iter().filter(|lost| all.iter().all(|repairs: &Repairs| repairs.node != lost.node));
-        let unreached: Vec<Repairs> = unreached.map(|lost| Repairs { node: lost.node, done: 0, failed: vec![lost.loss.detail] }).collect();
+        let unreached: Vec<Repairs> =
+            unreached.map(|lost| Repairs { node: lost.node, done: 0, failed: vec![lost.loss.detail] }).collect();
         all.extend(unreached);
         all.sort_by(|a, b| hostlist::short_name(&a.node).cmp(hostlist::short_name(&b.node)));
         Ok(all)
@@ -118,7 +124,13 @@ impl Engine {
     }
 
     /// If the node is lost midway, its changes stay on record: writing an old value back does no harm.
-    async fn apply(&self, machine: &Machine<'_>, edits: &[Edit], mut recorded: Vec<Change>, repairs: &mut Repairs) -> Result<(), String> {
+    async fn apply(
+        &self,
+        machine: &Machine<'_>,
+        edits: &[Edit],
+        mut recorded: Vec<Change>,
+        repairs: &mut Repairs,
+    ) -> Result<(), String> {
         // Two values of cufile.json may share a line, so those go one at a time.
         for edits in edits.chunk_by(|a, b| ![a, b].iter().any(|edit| matches!(edit, Edit::Replace { .. }))) {
             let mut changes = Vec::new();
@@ -136,7 +148,12 @@ impl Engine {
     }
 
     /// Newest first, so a setting that was changed twice ends at its first value. What fails stays on record.
-    async fn undo(&self, machine: &Machine<'_>, mut recorded: Vec<Change>, repairs: &mut Repairs) -> Result<(), String> {
+    async fn undo(
+        &self,
+        machine: &Machine<'_>,
+        mut recorded: Vec<Change>,
+        repairs: &mut Repairs,
+    ) -> Result<(), String> {
         recorded.reverse();
         let mut left = Vec::new();
         for (change, outcome) in recorded.iter().zip(machine.set(&recorded, Way::Back).await?) {

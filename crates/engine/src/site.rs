@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use railcheck_model::{Evidence, Group, Host, Message, PciKind, Platform, Port, PortState, Silence, Site, Verdict, hostlist};
+use railcheck_model::{
+    Evidence, Group, Host, Message, PciKind, Platform, Port, PortState, Silence, Site, Verdict, hostlist,
+};
 
 use crate::EngineError;
 use crate::config::check_grading;
@@ -16,8 +18,9 @@ pub(crate) fn load(file: &Path) -> Result<Site, EngineError> {
 pub fn validate_site(file: &Path) -> Result<Vec<String>, EngineError> {
     let site = load(file)?;
     let ended = site.silences.iter().filter(|silence| silence.until.value < today());
-    let mut warnings: Vec<String> =
-        ended.map(|Silence { rule, reason, until, .. }| format!("the silence of {rule} ({reason}) ended on {}", until.value)).collect();
+    let mut warnings: Vec<String> = ended
+        .map(|Silence { rule, reason, until, .. }| format!("the silence of {rule} ({reason}) ended on {}", until.value))
+        .collect();
     warnings.extend((site == Site::default()).then(|| "it states nothing".to_owned()));
     Ok(warnings)
 }
@@ -133,12 +136,7 @@ fn group_of(host: &Host) -> Group {
         cpus: number("cpus"),
         memory_gib: number("memory GiB"),
         nvme_drives: number("nvme drives"),
-        uncabled: host
-            .ports
-            .iter()
-            .filter(|port| port.state == Some(PortState::Down))
-            .map(Port::full_name)
-            .collect(),
+        uncabled: host.ports.iter().filter(|port| port.state == Some(PortState::Down)).map(Port::full_name).collect(),
         facts: facts.filter_map(|(name, mut values)| Some((name, values.pop_first()?))).collect(),
         ..Group::default()
     }

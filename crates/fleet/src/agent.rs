@@ -83,7 +83,9 @@ pub fn serve() -> io::Result<std::convert::Infallible> {
             Order::Watch(order) => watching::start(order),
             Order::Samples(confirmed) => spawn(&pipe, job, move |_| Reply::Samples(watching::samples_after(confirmed))),
             Order::Probe(plans) => watching::probe(plans),
-            Order::Prepare(edits) => spawn(&pipe, job, move |_| Reply::Prepared(repair::prepare(&edits, &Root::live()))),
+            Order::Prepare(edits) => {
+                spawn(&pipe, job, move |_| Reply::Prepared(repair::prepare(&edits, &Root::live())))
+            }
             Order::Set(changes, way) => spawn(&pipe, job, move |_| Reply::Set(repair::set(&changes, way))),
             Order::Open(test) => {
                 let ((sender, orders), stop) = (mpsc::channel(), Arc::<Stop>::default());

@@ -78,7 +78,9 @@ impl Change {
     /// None for a change that outlasts a reboot by itself.
     pub fn as_edit(&self) -> Option<Edit> {
         match self {
-            Self::File { file, new, .. } => Some(Edit::Write { file: file.display().to_string(), value: new.trim().to_owned() }),
+            Self::File { file, new, .. } => {
+                Some(Edit::Write { file: file.display().to_string(), value: new.trim().to_owned() })
+            }
             Self::Line { .. } => None,
             Self::Persistence { gpu } => Some(Edit::Persistence { gpu: gpu.clone() }),
         }
@@ -117,4 +119,3 @@ pub fn replace_file(file: &Path, text: &str) -> io::Result<()> {
     output.sync_all()?;
     fs::rename(partial, file)
 }
-

@@ -201,7 +201,8 @@ impl Evidence {
 
     /// Whether it is of tests that did not come to their end.
     pub fn can_be_resumed(&self) -> bool {
-        matches!(self.purpose, Purpose::Diagnose | Purpose::Test(_)) && (self.interrupted.is_some() || self.was_cut_off())
+        matches!(self.purpose, Purpose::Diagnose | Purpose::Test(_))
+            && (self.interrupted.is_some() || self.was_cut_off())
     }
 
     /// The highest test between adapters that was asked for.

@@ -43,7 +43,8 @@ pub fn node_verdicts(asked: &[String], evidence: &Evidence, judgement: &Judgemen
     let mut for_all = NodeVerdict::GOOD;
     let findings = || judgement.findings.iter().chain(&judgement.silenced);
     findings().filter(|finding| finding.nodes().is_empty()).for_each(|finding| for_all.add(finding));
-    let unblamed = if is_vouched_for { for_all.clone() } else { NodeVerdict { verdict: Verdict::Unknown, ..for_all.clone() } };
+    let unblamed =
+        if is_vouched_for { for_all.clone() } else { NodeVerdict { verdict: Verdict::Unknown, ..for_all.clone() } };
     let names: BTreeSet<&String> = asked.iter().chain(read).chain(watched).chain(ranks).chain(pasted).collect();
     let mut blamed: BTreeMap<String, NodeVerdict> = BTreeMap::new();
     for finding in findings() {

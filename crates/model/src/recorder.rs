@@ -194,8 +194,14 @@ impl NodeReading {
             Value::Failed(Box::new(Failure::new(Cause::Corrupt, "the bytes differ from those sent")))
         };
         let memory = if self.metric == Metric::Memory { Memory::Host } else { Memory::Gpu };
-        let conditions =
-            Conditions { test: self.test, memory, parallel: self.threads, route: self.route, job: JobLayout { gpu: self.model, ..JobLayout::default() }, ..Conditions::default() };
+        let conditions = Conditions {
+            test: self.test,
+            memory,
+            parallel: self.threads,
+            route: self.route,
+            job: JobLayout { gpu: self.model, ..JobLayout::default() },
+            ..Conditions::default()
+        };
         Recorder::new(self.metric, conditions, Source::Live, time).record(subject, Some(self.bytes), value, details)
     }
 }

@@ -145,12 +145,17 @@ impl Soak {
 
     /// The turn lasted this many seconds.
     pub fn add_turn(&mut self, spells: &[Spell], seconds: u32) {
-        let mut places: HashMap<Endpoint, usize> = self.tracks.iter().map(|track| track.place.clone()).zip(0..).collect();
+        let mut places: HashMap<Endpoint, usize> =
+            self.tracks.iter().map(|track| track.place.clone()).zip(0..).collect();
         let mut measured: BTreeMap<usize, u32> = BTreeMap::new();
         for spell in spells {
             let mut place_of = |end: &Endpoint| {
                 *places.entry(end.clone()).or_insert_with(|| {
-                    self.tracks.push(SoakTrack { place: end.clone(), rail: spell.rail.clone(), ..SoakTrack::default() });
+                    self.tracks.push(SoakTrack {
+                        place: end.clone(),
+                        rail: spell.rail.clone(),
+                        ..SoakTrack::default()
+                    });
                     self.tracks.len() - 1
                 })
             };
@@ -169,7 +174,8 @@ impl Soak {
 
     fn add_spell(&mut self, spell: &Spell, ends: Vec<usize>, seconds: u32) {
         let figures = &spell.figures[..spell.figures.len().min(seconds as usize)];
-        let level = stats::quantile(figures.iter().map(|figure| f64::from(*figure)), LEVEL_QUANTILE).unwrap_or(0.0) as f32;
+        let level =
+            stats::quantile(figures.iter().map(|figure| f64::from(*figure)), LEVEL_QUANTILE).unwrap_or(0.0) as f32;
         let mut usual = f32::INFINITY;
         for (order, &end) in ends.iter().enumerate() {
             let track = &mut self.tracks[end];

@@ -162,7 +162,9 @@ impl Metric {
             Self::Bandwidth | Self::Other => Category::Bandwidth,
             Self::CollectiveTime => Category::Mpi,
             Self::BusBandwidth => Category::Collective,
-            Self::HostToDevice | Self::DeviceToHost | Self::PeerCopy | Self::DeviceMemory | Self::Compute => Category::Gpu,
+            Self::HostToDevice | Self::DeviceToHost | Self::PeerCopy | Self::DeviceMemory | Self::Compute => {
+                Category::Gpu
+            }
             Self::Memory => Category::Memory,
             Self::Storage => Category::Storage,
         }

@@ -44,8 +44,8 @@ fn signatures_constants_layouts_and_symbols_are_nvidias() {
     source
         .extend(conditions.concat().iter().map(|condition| format!("_Static_assert({condition}, \"{condition}\");\n")));
     std::fs::write(scratch.path().join("check.c"), source).unwrap();
-    let includes =
-        ["cuda_runtime", "nccl", "cufile", "cu13", "cublas"].map(|part| format!("-I{}/{part}/include", folder.display()));
+    let includes = ["cuda_runtime", "nccl", "cufile", "cu13", "cublas"]
+        .map(|part| format!("-I{}/{part}/include", folder.display()));
     let output = Command::new("cc")
         .args(["-fsyntax-only", "-I.", "check.c"])
         .args(includes)

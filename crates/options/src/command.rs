@@ -53,11 +53,14 @@ impl Command {
         let of_every_run = [&SITE_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &JOB_SIZE_GROUP];
         match self {
             Self::Diagnose => {
-                let own = [&SOAK_GROUP, &STAGES_GROUP, &HARDWARE_GROUP, &TRAFFIC_GROUP, &TCP_GROUP, &RDMA_GROUP, &MPI_GROUP];
+                let own =
+                    [&SOAK_GROUP, &STAGES_GROUP, &HARDWARE_GROUP, &TRAFFIC_GROUP, &TCP_GROUP, &RDMA_GROUP, &MPI_GROUP];
                 of_every_run.into_iter().chain(own).collect()
             }
             Self::Explain => vec![&SITE_GROUP, &HARDWARE_GROUP, &JOB_SIZE_GROUP],
-            Self::Check => vec![&AUDIT_GROUP, &GROWTH_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &HARDWARE_GROUP, &JOB_SIZE_GROUP],
+            Self::Check => {
+                vec![&AUDIT_GROUP, &GROWTH_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &HARDWARE_GROUP, &JOB_SIZE_GROUP]
+            }
             Self::Fix | Self::Bundle => vec![&AUDIT_GROUP, &NODES_GROUP, &KUBERNETES_GROUP],
             Self::Job => vec![&JOB_GROUP, &NODES_GROUP, &KUBERNETES_GROUP],
             Self::Watch => vec![&WATCH_GROUP, &SITE_GROUP, &NODES_GROUP, &KUBERNETES_GROUP, &PROBE_GROUP],

@@ -22,7 +22,8 @@ pub(crate) fn execute(engine: &Engine, request: Request, output: &OutputFlags) -
 pub(crate) fn execute_as(engine: &Engine, request: Request, mut ticket: Ticket, output: &OutputFlags) -> Result<Run> {
     ticket.is_stored = is_stored(output);
     ticket.commands.push(command_line());
-    let run = runtime()?.block_on(run_until_signal(engine, request, &ticket, output.quiet || output.format == Format::Slurm));
+    let run =
+        runtime()?.block_on(run_until_signal(engine, request, &ticket, output.quiet || output.format == Format::Slurm));
     run.inspect_err(|error| error.downcast_ref().into_iter().for_each(|error| output.print_site_error(error)))
 }
 
@@ -33,7 +34,8 @@ pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
 /// A launcher's arguments may pass a secret on.
 fn command_line() -> String {
     let secrets = railcheck_collect::Secrets::default();
-    let words = std::env::args_os().skip(1).map(|word| railcheck_rules::shell_word(&secrets.remove(&word.to_string_lossy())));
+    let words =
+        std::env::args_os().skip(1).map(|word| railcheck_rules::shell_word(&secrets.remove(&word.to_string_lossy())));
     words.fold("railcheck".to_owned(), |line, word| format!("{line} {word}"))
 }
 

@@ -34,7 +34,11 @@ pub(crate) fn contract(page: &mut Page, contract: &ContractResult) {
 }
 
 pub(crate) fn soak_heading(soak: &SoakSummary) -> String {
-    let asked = if soak.seconds < soak.asked_seconds { format!(" of {}", span_text(soak.asked_seconds)) } else { String::new() };
+    let asked = if soak.seconds < soak.asked_seconds {
+        format!(" of {}", span_text(soak.asked_seconds))
+    } else {
+        String::new()
+    };
     format!("Soak: {}{asked} in {}", span_text(soak.seconds), counted(soak.turns as usize, "turn"))
 }
 
@@ -51,7 +55,10 @@ pub(crate) fn thinned(plot: &SoakPlot, most: usize) -> Vec<Option<f64>> {
         _ => f32::min,
     };
     let values = &plot.values.0;
-    values.chunks(values.len().div_ceil(most).max(1)).map(|part| part.iter().flatten().copied().reduce(worst).map(f64::from)).collect()
+    values
+        .chunks(values.len().div_ceil(most).max(1))
+        .map(|part| part.iter().flatten().copied().reduce(worst).map(f64::from))
+        .collect()
 }
 
 pub(crate) fn plot_range(plot: &SoakPlot) -> String {
@@ -74,7 +81,8 @@ pub(crate) fn soak(page: &mut Page, soak: &SoakSummary) {
         page.row(&[(PLAIN, "  ")], PLAIN, &format!("{}: {}", plot_title(plot), plot_range(plot)));
         let values = thinned(plot, COLUMNS);
         let top = values.iter().flatten().fold(f64::MIN_POSITIVE, |a, b| a.max(*b));
-        let block = |value: &Option<f64>| value.map_or(' ', |value| BLOCKS[((value / top * 7.0).round() as usize).min(7)]);
+        let block =
+            |value: &Option<f64>| value.map_or(' ', |value| BLOCKS[((value / top * 7.0).round() as usize).min(7)]);
         if !is_flat(plot) {
             page.row(&[(DIM, "    |"), (PLAIN, &values.iter().map(block).collect::<String>()), (DIM, "|")], PLAIN, "");
         }

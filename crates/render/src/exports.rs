@@ -3,8 +3,8 @@
 use railcheck_model::*;
 
 use crate::entry::{Entry, Room};
-use crate::{acceptance, fold};
 use crate::page::printable;
+use crate::{acceptance, fold};
 
 fn markdown_text(text: &str) -> String {
     let escape = |c: char| if "\\`*_[]<>|&#~!@".contains(c) { format!("\\{c}") } else { c.to_string() };
@@ -79,7 +79,10 @@ pub fn markdown(report: &Report) -> String {
     });
     let contract = judgement.contract.iter().flat_map(|contract| &contract.lines);
     let lists = [
-        (acceptance::CONTRACT, contract.map(|line| format!("{}: {}", line.outcome, acceptance::describe(line))).collect()),
+        (
+            acceptance::CONTRACT,
+            contract.map(|line| format!("{}: {}", line.outcome, acceptance::describe(line))).collect(),
+        ),
         (crate::incidents::INCIDENTS, crate::incidents::lines(judgement)),
         ("MPI", facts.map(|(label, text)| format!("{label}: {text}")).collect()),
         ("Time in MPI", calls.collect()),
@@ -173,9 +176,18 @@ pub fn csv(report: &Report) -> String {
         );
     }
     for line in judgement.contract.iter().flat_map(|contract| &contract.lines) {
-        let lists = [(Acceptance::Fail, &line.failed), (Acceptance::Untested, &line.untested), (Acceptance::Pass, &line.passed)];
+        let lists = [
+            (Acceptance::Fail, &line.failed),
+            (Acceptance::Untested, &line.untested),
+            (Acceptance::Pass, &line.passed),
+        ];
         for (outcome, nodes) in lists.into_iter().filter(|(_, nodes)| !nodes.is_empty()) {
-            let cells = [("name", some(&line.what)), ("verdict", some(&outcome)), ("node", some(nodes)), ("expected", some(&line.limit))];
+            let cells = [
+                ("name", some(&line.what)),
+                ("verdict", some(&outcome)),
+                ("node", some(nodes)),
+                ("expected", some(&line.limit)),
+            ];
             row("contract", &cells);
         }
     }

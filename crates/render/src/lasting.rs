@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use railcheck_model::hostlist;
 use railcheck_rules::{LastingFile, shell_word};
 
-const LEFT_OUT: &str = "# Changes to cufile.json last by themselves. Interrupts get new numbers at each boot, so they are left out.\n";
+const LEFT_OUT: &str =
+    "# Changes to cufile.json last by themselves. Interrupts get new numbers at each boot, so they are left out.\n";
 
 /// By node.
 pub type LastingFiles = BTreeMap<String, BTreeSet<LastingFile>>;
@@ -27,11 +28,16 @@ pub fn lasting_script(files: &LastingFiles, is_fleet: bool) -> String {
         let enable = unit.as_ref().map(|unit| format!("systemctl enable {unit}\n")).unwrap_or_default();
         format!("cat > {path} << 'END'\n{text}END\n{enable}")
     };
-    let mut script = format!("#!/bin/sh\n# Run it as root. It changes nothing until the next boot.\n{LEFT_OUT}set -e\n");
+    let mut script =
+        format!("#!/bin/sh\n# Run it as root. It changes nothing until the next boot.\n{LEFT_OUT}set -e\n");
     for (nodes, files) in folded(files) {
         let writes: String = files.iter().map(write).collect();
         let names: Vec<String> = nodes.iter().map(|node| shell_word(hostlist::short_name(node))).collect();
-        script += &if is_fleet { format!("\ncase $(hostname -s) in {})\n{writes}esac\n", names.join("|")) } else { format!("\n{writes}") };
+        script += &if is_fleet {
+            format!("\ncase $(hostname -s) in {})\n{writes}esac\n", names.join("|"))
+        } else {
+            format!("\n{writes}")
+        };
     }
     if folded(files).is_empty() { script + "# There is nothing to keep.\n" } else { script }
 }
@@ -47,13 +53,18 @@ pub fn playbook(files: &LastingFiles, is_fleet: bool) -> String {
             quoted(text)
         );
         let enable = |unit: &String| {
-            format!("    - name: Enable {unit}\n      ansible.builtin.systemd:\n        name: {unit}\n        enabled: true\n        daemon_reload: true\n")
+            format!(
+                "    - name: Enable {unit}\n      ansible.builtin.systemd:\n        name: {unit}\n        enabled: true\n        daemon_reload: true\n"
+            )
         };
         copy + &unit.as_ref().map(enable).unwrap_or_default()
     };
     let play = |hosts: &[&str], tasks: String| {
-        let (hosts, tasks) = (serde_json::Value::from(hosts), if tasks.is_empty() { " []\n".to_owned() } else { format!("\n{tasks}") });
-        format!("- name: Keep railcheck's fixes\n  hosts: {hosts}\n  become: true\n  gather_facts: false\n  tasks:{tasks}")
+        let (hosts, tasks) =
+            (serde_json::Value::from(hosts), if tasks.is_empty() { " []\n".to_owned() } else { format!("\n{tasks}") });
+        format!(
+            "- name: Keep railcheck's fixes\n  hosts: {hosts}\n  become: true\n  gather_facts: false\n  tasks:{tasks}"
+        )
     };
     let of_group = |(nodes, files): (Vec<&str>, &BTreeSet<LastingFile>)| {
         play(if is_fleet { &nodes } else { &["localhost"] }, files.iter().map(task).collect())

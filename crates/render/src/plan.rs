@@ -19,7 +19,11 @@ pub fn plan(plan: &Plan, layout: Layout) -> String {
         page.row(&[(PLAIN, &format!("  {:<11}{:>11}  ", step.test, clock(step.seconds)))], PLAIN, &describe(step));
     }
     if let Some(time) = plan.soak {
-        page.row(&[(PLAIN, &format!("  {:<11}{:>11}  ", "soak", clock(time)))], PLAIN, "all at once, with a figure each second");
+        page.row(
+            &[(PLAIN, &format!("  {:<11}{:>11}  ", "soak", clock(time)))],
+            PLAIN,
+            "all at once, with a figure each second",
+        );
     }
     if !plan.skipped.is_empty() {
         page.blank();

@@ -26,7 +26,8 @@ pub fn fix_script(fixes: &[Fix]) -> String {
 
 /// Each fix once, with the nodes that need it.
 pub fn fold_fixes(by_node: &BTreeMap<String, Vec<Fix>>) -> Vec<(String, &Fix)> {
-    let all: Vec<(&String, &Fix)> = by_node.iter().flat_map(|(node, fixes)| fixes.iter().map(move |fix| (node, fix))).collect();
+    let all: Vec<(&String, &Fix)> =
+        by_node.iter().flat_map(|(node, fixes)| fixes.iter().map(move |fix| (node, fix))).collect();
     let groups = fold::group(&all, |(_, fix)| (&fix.rule, &fix.what, &fix.commands));
     groups.into_iter().map(|same| (hostlist::fold(same.iter().map(|(node, _)| *node)), same[0].1)).collect()
 }
@@ -40,9 +41,16 @@ pub fn fix_plan(fixes: &[(String, &Fix)], layout: Layout) -> String {
         page.row(&[(DIM, "  what  ")], PLAIN, &fix.what);
         page.row(&[(DIM, "  risk  ")], PLAIN, fix.risk);
         let shown = if layout.verbose { usize::MAX } else { MOST_COMMANDS };
-        fix.commands.iter().take(shown).for_each(|command| page.row(&[(DIM, "  run   ")], PLAIN, &format!("`{command}`")));
+        fix.commands
+            .iter()
+            .take(shown)
+            .for_each(|command| page.row(&[(DIM, "  run   ")], PLAIN, &format!("`{command}`")));
         if fix.commands.len() > shown {
-            page.row(&[(DIM, "        ")], DIM, &format!("and {} more; --verbose shows all", fix.commands.len() - shown));
+            page.row(
+                &[(DIM, "        ")],
+                DIM,
+                &format!("and {} more; --verbose shows all", fix.commands.len() - shown),
+            );
         }
         page.blank();
     }

@@ -39,8 +39,8 @@ fn printed(findings: Vec<Finding>) -> [String; 3] {
         started: "2026-01-02T03:04:05Z".parse().unwrap(),
         elapsed: Seconds(1.0),
         interrupted: false,
-version: None,
-commands: Vec::new(),
+        version: None,
+        commands: Vec::new(),
         judgement,
     };
     [

@@ -1,7 +1,7 @@
 //! Snapshots of one report in each format. `INSTA_UPDATE=always cargo test` rewrites them.
 #![allow(clippy::unwrap_used)]
 
-use railcheck_model::{Grading, REPORT_SCHEMA, Report, Seconds};
+use railcheck_model::{Evidence, Grading, REPORT_SCHEMA, Report, Seconds};
 use railcheck_parse::Parser;
 use railcheck_render::Layout;
 
@@ -51,8 +51,8 @@ fn report() -> Report {
         started: "2026-01-02T03:04:05Z".parse().unwrap(),
         elapsed: Seconds(0.25),
         interrupted: false,
-version: None,
-commands: Vec::new(),
+        version: None,
+        commands: Vec::new(),
         judgement: railcheck_rules::judge(&parser.finish(), Grading::default()),
     }
 }

@@ -241,13 +241,16 @@ impl Cluster {
                 Spell {
                     ends: vec![members[from].clone(), members[to].clone()],
                     start: jiff::Timestamp::from_second(soak.seconds.into()).unwrap(),
-                    figures: (soak.seconds..soak.seconds + 15).map(|second| 196e9 * share([from, to], second)).collect(),
+                    figures: (soak.seconds..soak.seconds + 15)
+                        .map(|second| 196e9 * share([from, to], second))
+                        .collect(),
                     ..Spell::default()
                 }
             };
             soak.add_turn(&(0..members.len()).map(spell).collect::<Vec<_>>(), 15);
         }
-        self.measure(|from, to| 196.0 * f64::from(share([from, to], 0))).with(|evidence| evidence.soak = Some(Box::new(soak)))
+        self.measure(|from, to| 196.0 * f64::from(share([from, to], 0)))
+            .with(|evidence| evidence.soak = Some(Box::new(soak)))
     }
 
     pub(crate) fn grown(mut self, counter: &str, by: u64) -> Self {

@@ -74,7 +74,9 @@ fn edits(host: &Host, rule: &str, device: &str) -> (&'static str, Vec<Edit>) {
     // A value from the environment or from a default has no line to change.
     let replace = |origin: Option<Origin>, key: &'static str, value: &'static str| {
         origin
-            .and_then(|Origin { file, lines }| Some(Edit::Replace { file, line: lines?[0], key: key.to_owned(), value: value.to_owned() }))
+            .and_then(|Origin { file, lines }| {
+                Some(Edit::Replace { file, line: lines?[0], key: key.to_owned(), value: value.to_owned() })
+            })
             .into_iter()
             .collect()
     };

@@ -50,9 +50,10 @@ impl LastingFile {
                 &format!("echo {value} | tee /sys/devices/system/cpu/cpufreq/policy*/scaling_governor"),
             )),
             ["tx_queue_len", name, ..] => for_interface(name, "queue", &format!("ATTR{{tx_queue_len}}=\"{value}\"")),
-            [name, "parameters", "nvidia_fs", ..] if is_plain(name) => {
-                Some(file(format!("/etc/modprobe.d/railcheck-{name}.conf"), format!("options nvidia_fs {name}={value}")))
-            }
+            [name, "parameters", "nvidia_fs", ..] if is_plain(name) => Some(file(
+                format!("/etc/modprobe.d/railcheck-{name}.conf"),
+                format!("options nvidia_fs {name}={value}"),
+            )),
             _ => None,
         }
     }

@@ -16,13 +16,13 @@ mod suspects;
 mod tests;
 pub mod watch;
 
+pub use analysis::bandwidth::CPU_LIMITED_SHARE;
 pub use analysis::collective::{CollectiveStanding, GroupOutcome, collective_outcomes, culprits_and_cleared};
 pub use analysis::contrast::figure_of;
 pub use analysis::counters::limited_counters;
 pub use analysis::platforms::graded_size;
 pub use analysis::roles::{Roles, is_spare_function};
 pub use analysis::sharing::independent_sets;
-pub use analysis::bandwidth::CPU_LIMITED_SHARE;
 pub use analysis::{bandwidth::RailBandwidth, blame, reach::RailReach};
 pub use catalogue::{RULES, find};
 pub use fixes::{Edit, Fix, fixes};

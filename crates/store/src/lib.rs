@@ -145,7 +145,10 @@ impl History {
             return self.resolve(name);
         }
         let sql = "SELECT id FROM runs INDEXED BY listing WHERE command != 'compare' ORDER BY number DESC LIMIT 1";
-        self.connection.query_row(sql, [], |row| row.get(0)).optional()?.ok_or_else(|| StoreError::NoSuchRun(name.to_owned()))
+        self.connection
+            .query_row(sql, [], |row| row.get(0))
+            .optional()?
+            .ok_or_else(|| StoreError::NoSuchRun(name.to_owned()))
     }
 
     pub fn request(&self, id: &str) -> Result<Request, StoreError> {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use railcheck_model::{Evidence, Judgement, NodeVerdict, Report, Request, RunSummary, Verdict, hostlist, node_verdicts};
+use railcheck_model::{
+    Evidence, Judgement, NodeVerdict, Report, Request, RunSummary, Verdict, hostlist, node_verdicts,
+};
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use crate::{History, StoreError};
@@ -35,7 +37,8 @@ impl History {
     /// Those that earlier releases stored. It is done when it is first needed, since it reads each of them.
     fn index_old_runs(&mut self) -> Result<(), StoreError> {
         let sql = "SELECT id FROM runs INDEXED BY listing WHERE id NOT IN (SELECT run FROM run_nodes)";
-        let ids: Vec<String> = self.connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        let ids: Vec<String> =
+            self.connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
         // Other commands get the lock in between.
         for ids in ids.chunks(64) {
             let mut runs = Vec::new();

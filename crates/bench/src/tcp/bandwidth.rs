@@ -92,7 +92,13 @@ pub(super) fn receive(streams: &[TcpStream], test: &Test, stop: &Stop) -> Result
         if total() == 0 {
             return Err(Failure::new(Cause::LargePacketsLost, "TCP connected, but no full-size segment arrived"));
         }
-        Ok(Reading { rate: Some(BitRate::of(bytes, elapsed)), each_second: each_second.figures, cpu_share, cpu_wait: cpu.waiting, ..Reading::default() })
+        Ok(Reading {
+            rate: Some(BitRate::of(bytes, elapsed)),
+            each_second: each_second.figures,
+            cpu_share,
+            cpu_wait: cpu.waiting,
+            ..Reading::default()
+        })
     })
 }
 

@@ -88,8 +88,16 @@ impl<'a> Product<'a> {
             buffer.write(0, &matrices.halves(number)).map(|()| buffer)
         };
         let (factors, result) = ([factor(0)?, factor(1)?], gpu.allocate(4 * entries)?);
-        let mut product =
-            Self { matrices, multiplier, factors, result, count: 0, was_correct: true, done: 0.0, busy: Duration::ZERO };
+        let mut product = Self {
+            matrices,
+            multiplier,
+            factors,
+            result,
+            count: 0,
+            was_correct: true,
+            done: 0.0,
+            busy: Duration::ZERO,
+        };
         // The first call loads the library's kernels, and shows whether it has any for this GPU.
         product.add()?;
         Ok(Self { done: 0.0, busy: Duration::ZERO, ..product })
@@ -119,7 +127,8 @@ impl<'a> Product<'a> {
 /// Where the loader finds it, or else in a Python or conda environment.
 fn multiplier(visible: &Visible, gpu: Device) -> Result<Multiplier, GpuError> {
     let names = gpu::names(visible.vendor);
-    let packaged = names.blas_files.iter().flat_map(|file| packaged::copies_of(file)).map(|path| path.display().to_string());
+    let packaged =
+        names.blas_files.iter().flat_map(|file| packaged::copies_of(file)).map(|path| path.display().to_string());
     let mut reason = None;
     for file in names.blas_files.iter().map(ToString::to_string).chain(packaged) {
         match Multiplier::open(gpu, &file) {

@@ -51,8 +51,7 @@ impl Matrices {
         let [left, right] = self.factors.each_ref().map(|factor| factor.iter().map(|entry| i64::from(*entry)));
         let wanted = times_vector(left, &times_vector(right, &weights));
         let found = times_vector(entries().map(|entry| entry as i64), &weights);
-        entries().all(|entry| entry.fract() == 0.0)
-            && wanted.iter().map(|sum| sum.wrapping_mul(times as i64)).eq(found)
+        entries().all(|entry| entry.fract() == 0.0) && wanted.iter().map(|sum| sum.wrapping_mul(times as i64)).eq(found)
     }
 }
 
@@ -68,8 +67,9 @@ mod tests {
             (0..side).map(|k| f32::from(left[place % side + k * side] * right[k + place / side * side])).sum()
         };
         let mut product: Vec<f32> = (0..side * side).map(|place| 3.0 * entry(place)).collect();
-        let is_right =
-            |product: &[f32], times| matrices.is_product(&product.iter().flat_map(|x| x.to_ne_bytes()).collect::<Vec<_>>(), times);
+        let is_right = |product: &[f32], times| {
+            matrices.is_product(&product.iter().flat_map(|x| x.to_ne_bytes()).collect::<Vec<_>>(), times)
+        };
         assert!(is_right(&product, 3) && !is_right(&product, 2));
         let right_one = product[777];
         for wrong in [right_one + 1.0, right_one + 0.25, f32::NAN] {

@@ -33,13 +33,24 @@ pub struct Task {
 pub enum Work {
     ListGpus,
     Collective(Box<RankSpec>),
-    Copies { size: Bytes },
+    Copies {
+        size: Bytes,
+    },
     /// Each GPU's memory and arithmetic.
-    Compute { size: Bytes },
+    Compute {
+        size: Bytes,
+    },
     /// Arithmetic on all GPUs at once, with a figure for each second.
-    BurnIn { size: Bytes, duration: Duration },
+    BurnIn {
+        size: Bytes,
+        duration: Duration,
+    },
     Memory,
-    Storage { file: PathBuf, size: Bytes, library: Option<String> },
+    Storage {
+        file: PathBuf,
+        size: Bytes,
+        library: Option<String>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -13,7 +13,13 @@ pub(super) fn copies_of(file: &str) -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let on_path = env::split_paths(&path).filter_map(|folder| Some(folder.parent()?.to_owned()));
     let of_user = env::home_dir().map(|home| home.join(".local"));
-    active.chain(on_path).chain(of_user).chain([TOOLKIT.into()]).flat_map(|prefix| under(&prefix, file)).filter(|path| path.is_file()).collect()
+    active
+        .chain(on_path)
+        .chain(of_user)
+        .chain([TOOLKIT.into()])
+        .flat_map(|prefix| under(&prefix, file))
+        .filter(|path| path.is_file())
+        .collect()
 }
 
 fn under(prefix: &Path, file: &str) -> Vec<PathBuf> {

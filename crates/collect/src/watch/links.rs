@@ -15,6 +15,9 @@ use crate::rdma::DEVICES;
 /// Reading it takes the kernel's lock on all interfaces.
 const SPEED_PERIOD: Duration = Duration::from_secs(5);
 
+/// These rise whenever a job is killed, so no incident rests on them.
+const FAILED_WORK_PERIOD: Duration = Duration::from_secs(10);
+
 /// Of `ethtool -S`, by mlx5's names and then by those of bnxt and ice. Those of one priority are `rx_prioN_pause`.
 const STATISTICS: [&str; 12] = [
     "rx_pause_ctrl_phy",
@@ -119,7 +122,8 @@ fn add_port(devices: &mut Devices, root: &Root, port: &Port) {
         let is_damage = ERRORS.contains(&file) && file.starts_with("counters/");
         let importance = if is_damage { Importance::Judged } else { Importance::Informative };
         let source = devices.file(part, file.rsplit('/').next().unwrap_or(file), true, importance);
-        devices.pool.add(source, folder.reader(file, count));
+        let period = if file.contains("_cqe_") { source.period.max(FAILED_WORK_PERIOD) } else { source.period };
+        devices.pool.add(Source { period, ..source }, folder.reader(file, count));
     }
 }
 

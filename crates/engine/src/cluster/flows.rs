@@ -32,7 +32,8 @@ impl Session<'_> {
     pub(super) fn recall(&mut self, batches: &mut Vec<Batch>) {
         for Batch { track, flows, test, size, conditions, .. } in batches.iter_mut() {
             flows.retain(|&(from, to)| {
-                let result = self.replay.take((*test).into(), conditions, *size, [from, to].map(|end| &track.members[end].0));
+                let result =
+                    self.replay.take((*test).into(), conditions, *size, [from, to].map(|end| &track.members[end].0));
                 result.map(|result| self.evidence.observations.push(result)).is_none()
             });
         }
@@ -41,7 +42,8 @@ impl Session<'_> {
 
     /// If the run is stopped meanwhile, it keeps the flows that have a whole second, and never returns.
     pub(super) async fn launch(&mut self, batches: &[Batch<'_>]) {
-        let called_off = if batches[0].test == LinkTest::Bandwidth { self.stop.subscribe() } else { watch::channel(false).1 };
+        let called_off =
+            if batches[0].test == LinkTest::Bandwidth { self.stop.subscribe() } else { watch::channel(false).1 };
         let outcomes = self.run_flows(batches, &called_off).await;
         let (now, cut_short) = (Some(jiff::Timestamp::now()), *called_off.borrow());
         let recorder = |batch: &Batch| {
@@ -60,7 +62,11 @@ impl Session<'_> {
     }
 
     /// Each outcome has its batch's place, and its flow.
-    pub(super) async fn run_flows(&self, batches: &[Batch<'_>], called_off: &watch::Receiver<bool>) -> Vec<((usize, Pair), Outcome)> {
+    pub(super) async fn run_flows(
+        &self,
+        batches: &[Batch<'_>],
+        called_off: &watch::Receiver<bool>,
+    ) -> Vec<((usize, Pair), Outcome)> {
         let mut runnable = Vec::new();
         let mut tests = Vec::new();
         let mut refused = Vec::new();
@@ -84,7 +90,8 @@ impl Session<'_> {
         let token = crate::random_bytes();
         let side = |member: usize, end: End| {
             let (endpoint, adapter) = &track.members[member];
-            let node = self.nodes
+            let node = self
+                .nodes
                 .get(&endpoint.node)
                 .ok_or_else(|| Failure::new(Cause::NodeLost, "the node was lost").at(end))?;
             let mut adapter = adapter.clone().map_err(|failure| failure.at(end))?;

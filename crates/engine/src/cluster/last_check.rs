@@ -21,7 +21,9 @@ struct Stored {
 }
 
 fn file(home: &Home, node: &str) -> PathBuf {
-    home.history_file.with_file_name("last-check").join(format!("{}.json", hostlist::short_name(node).replace('/', "_")))
+    home.history_file
+        .with_file_name("last-check")
+        .join(format!("{}.json", hostlist::short_name(node).replace('/', "_")))
 }
 
 fn read(home: &Home, node: &str) -> Option<Stored> {
@@ -46,14 +48,19 @@ pub(super) fn exchange(home: &Home, started: Timestamp, evidence: &mut Evidence)
             host.skipped.push(Skipped::new(WHAT, "this is the node's first such check since it booted"));
         }
         if let Err(error) = write(home, &node, started, host) {
-            host.skipped.push(Skipped::new(format!("{WHAT} from now on"), format!("{}: {error}", file(home, &node).display())));
+            host.skipped
+                .push(Skipped::new(format!("{WHAT} from now on"), format!("{}: {error}", file(home, &node).display())));
         }
-        host.last_check = Some(last.map(|last| LastCheck { ago: Some(age_of(&last)), counters: last.counters }).unwrap_or_default());
+        host.last_check =
+            Some(last.map(|last| LastCheck { ago: Some(age_of(&last)), counters: last.counters }).unwrap_or_default());
     }
 }
 
 fn write(home: &Home, node: &str, time: Timestamp, host: &Host) -> std::io::Result<()> {
     let file = file(home, node);
     std::fs::create_dir_all(file.with_file_name(""))?;
-    replace_file(&file, &serde_json::to_string(&Stored { time, identity: host.identity.clone(), counters: host.counters() })?)
+    replace_file(
+        &file,
+        &serde_json::to_string(&Stored { time, identity: host.identity.clone(), counters: host.counters() })?,
+    )
 }

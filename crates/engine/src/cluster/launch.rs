@@ -34,7 +34,8 @@ impl Session<'_> {
         let done = self.earlier.as_ref().and_then(|earlier| earlier.soak.as_ref()).map_or(0, |soak| soak.seconds);
         let planned = plan.seconds.duration().saturating_sub(Duration::from_secs(done.into()));
         let slack = plan.seconds.duration().saturating_sub(soak) * (SLACK - 1) + soak / 10;
-        let longest = request.test.budget.map_or(planned + slack + longest_split(request, nodes.len()), Seconds::duration);
+        let longest =
+            request.test.budget.map_or(planned + slack + longest_split(request, nodes.len()), Seconds::duration);
         // Pods that are made for a watch have to last as long as it does.
         let watched = (request.command == ClusterCommand::Watch)
             .then(|| request.watch.duration.map_or(LONG_WATCH, Seconds::duration));

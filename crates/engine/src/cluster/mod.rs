@@ -28,7 +28,7 @@ use railcheck_options::OptionError;
 use railcheck_options::flags::FORCE;
 use tokio::sync::watch as signal;
 
-use crate::{Config, Engine, Home, EngineError, Progress, Reporter, Ticket};
+use crate::{Config, Engine, EngineError, Home, Progress, Reporter, Ticket};
 use ladder::Ladder;
 pub(crate) use nodes::Nodes;
 use resume::Replay;
@@ -73,7 +73,13 @@ async fn end_if(called_off: signal::Receiver<bool>) {
 }
 
 impl<'a> Session<'a> {
-    fn new(engine: &'a Engine, request: &'a ClusterRequest, evidence: Evidence, progress: Reporter<'a>, stop: &'a signal::Sender<bool>) -> Self {
+    fn new(
+        engine: &'a Engine,
+        request: &'a ClusterRequest,
+        evidence: Evidence,
+        progress: Reporter<'a>,
+        stop: &'a signal::Sender<bool>,
+    ) -> Self {
         Self {
             request,
             config: &engine.config,
@@ -140,7 +146,8 @@ pub(crate) async fn gather(
         return Ok(evidence);
     }
     let stop = signal::Sender::new(false);
-    let mut session = Session { earlier: ticket.earlier.clone(), ..Session::new(engine, request, evidence, progress, &stop) };
+    let mut session =
+        Session { earlier: ticket.earlier.clone(), ..Session::new(engine, request, evidence, progress, &stop) };
     if request.command == ClusterCommand::Watch {
         let outcome = session.watch(engine, ticket, cancelled).await;
         let evidence = session.finish().await;

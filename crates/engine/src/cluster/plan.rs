@@ -89,7 +89,11 @@ pub fn plan(request: &ClusterRequest, nodes: usize, rails: usize, budget: Option
         nodes,
         rails,
         soak,
-        seconds: Seconds(soak.unwrap_or_default().0 + on_links + budget.map_or(on_mpi, |budget| on_mpi.min((budget.0 - on_links).max(0.0)))),
+        seconds: Seconds(
+            soak.unwrap_or_default().0
+                + on_links
+                + budget.map_or(on_mpi, |budget| on_mpi.min((budget.0 - on_links).max(0.0))),
+        ),
         budget,
         skipped: steps.iter().zip(&whole).flat_map(|(step, whole)| left_out(step, whole, nodes)).collect(),
         cut_by_budget: steps

@@ -102,7 +102,10 @@ fn validate_soak(request: &ClusterRequest) -> Result<(), OptionError> {
     } else if !request.tests().contains(&TestKind::Bandwidth) {
         refuse(&SOAK, format!("{SOAK} follows the bandwidth stage, which {UP_TO} leaves out"))
     } else if request.test.model == Some(Model::ManyToMany) {
-        refuse(&SOAK, format!("{SOAK} changes the partners, so it can't keep to {CLIENTS} and {SERVERS}; use {DURATION}"))
+        refuse(
+            &SOAK,
+            format!("{SOAK} changes the partners, so it can't keep to {CLIENTS} and {SERVERS}; use {DURATION}"),
+        )
     } else if request.test.budget.is_some() {
         refuse(&SOAK, format!("{SOAK} takes the time that it is given, so it can't be used with {BUDGET}"))
     } else if request.nodes.len() < 2 && request.pods.selector.is_none() {

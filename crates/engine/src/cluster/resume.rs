@@ -31,7 +31,13 @@ impl Replay {
         }
     }
 
-    pub(super) fn take(&mut self, metric: Metric, conditions: &Conditions, size: Bytes, ends: [&Arc<Endpoint>; 2]) -> Option<Observation> {
+    pub(super) fn take(
+        &mut self,
+        metric: Metric,
+        conditions: &Conditions,
+        size: Bytes,
+        ends: [&Arc<Endpoint>; 2],
+    ) -> Option<Observation> {
         if self.places.is_empty() {
             return None;
         }
@@ -58,23 +64,32 @@ impl Session<'_> {
         let names = || earlier.hosts.iter().filter_map(|host| host.node.as_ref());
         let busy = hostlist::fold(names().filter(|node| self.evidence.is_busy(node) && !earlier.is_busy(node)));
         if !busy.is_empty() {
-            return Err(EngineError::Request(format!("other work is running on {busy}; resume this run when it has ended")));
+            return Err(EngineError::Request(format!(
+                "other work is running on {busy}; resume this run when it has ended"
+            )));
         }
         if let Some(lost) = self.evidence.lost.first().filter(|_| 2 * self.nodes.len() <= names().count()) {
             let (nodes, detail) = (hostlist::fold(self.evidence.lost.iter().map(|lost| &lost.node)), &lost.loss.detail);
-            return Err(EngineError::Request(format!("the run was not resumed, since {nodes} could not be reached: {detail}")));
+            return Err(EngineError::Request(format!(
+                "the run was not resumed, since {nodes} could not be reached: {detail}"
+            )));
         }
         let Some(earlier) = self.earlier.take() else { return Ok(()) };
         for result in earlier.observations.iter() {
-            let is_whole = !result.conditions.cut_short && result.failure().is_none_or(|failure| failure.cause != Cause::NodeLost);
+            let is_whole =
+                !result.conditions.cut_short && result.failure().is_none_or(|failure| failure.cause != Cause::NodeLost);
             if !OnPath::of(result).is_some_and(OnPath::is_link_test) {
-                self.evidence.observations.extend(earlier.finished.contains(&result.category()).then(|| result.clone()));
+                self.evidence
+                    .observations
+                    .extend(earlier.finished.contains(&result.category()).then(|| result.clone()));
             } else if is_whole {
                 self.replay.add(result);
             }
         }
         // A node that died under the load stays a finding, even if it is back.
-        let has_died = |lost: &&LostNode| matches!(lost.loss.cause, LossCause::Ended | LossCause::Silent) && !earlier.was_cut_off();
+        let has_died = |lost: &&LostNode| {
+            matches!(lost.loss.cause, LossCause::Ended | LossCause::Silent) && !earlier.was_cut_off()
+        };
         for lost in earlier.lost.iter().filter(has_died) {
             self.nodes.remove(&lost.node);
             self.evidence.lost.retain(|now| now.node != lost.node);
@@ -87,7 +102,8 @@ impl Session<'_> {
         if finished.contains(&Category::Collective) {
             (evidence.nccl, evidence.settings) = (nccl, settings);
         }
-        (evidence.finished, evidence.soak, evidence.watch, evidence.counter_growth) = (finished, soak, watch, counter_growth);
+        (evidence.finished, evidence.soak, evidence.watch, evidence.counter_growth) =
+            (finished, soak, watch, counter_growth);
         Ok(())
     }
 
@@ -107,7 +123,8 @@ impl Session<'_> {
             Method::Pairs(_) => {}
         }
         self.note_losses();
-        if !self.evidence.was_cut_off() && self.evidence.observations.iter().any(|result| result.category() == category) {
+        if !self.evidence.was_cut_off() && self.evidence.observations.iter().any(|result| result.category() == category)
+        {
             self.evidence.finished.push(category);
         }
     }

@@ -114,7 +114,9 @@ impl Session<'_> {
                     },
                     WorkerEvent::Skipped { what, why } => {
                         let skipped = Skipped::new(what, why).on(Some(&node));
-                        self.evidence.skipped.extend((self.evidence.skipped.last() != Some(&skipped)).then_some(skipped));
+                        self.evidence
+                            .skipped
+                            .extend((self.evidence.skipped.last() != Some(&skipped)).then_some(skipped));
                     }
                     _ => {}
                 }

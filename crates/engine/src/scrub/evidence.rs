@@ -50,8 +50,15 @@ fn content_of(parent: &str, field: &str) -> Content {
         | (_, "throttles" | "nearest_adapter" | "modules" | "daemons" | "governors" | "statistics_on")
         | (_, "local_cpus" | "offline_cpus" | "pci_address" | "parent" | "mounts" | "vendor")
         | (_, "problems" | "recovery" | "driver" | "physical_function" | "bond_mode" | "entry" | "verdict")
-        | (_, "metric" | "protocol" | "operation" | "collective" | "memory" | "test" | "data_type" | "gpu_mapping" | "finished")
-        | (_, "time" | "start" | "end" | "first" | "last" | "last_seen" | "since" | "certainty" | "direction" | "unit")
+        | (
+            _,
+            "metric" | "protocol" | "operation" | "collective" | "memory" | "test" | "data_type" | "gpu_mapping"
+            | "finished",
+        )
+        | (
+            _,
+            "time" | "start" | "end" | "first" | "last" | "last_seen" | "since" | "certainty" | "direction" | "unit",
+        )
         | (_, "severity" | "contract" | "part_number" | "serial")
         | ("tests", "source")
         | ("library", "name")
@@ -147,7 +154,11 @@ fn replace_ids(redactor: &mut Redactor, evidence: &mut Evidence) {
     evidence.fabric = None;
     let mut guids = HashMap::new();
     for host in &mut evidence.hosts {
-        let serials = host.labels.iter_mut().map(|label| &mut label.serial).chain(host.gpus.iter_mut().map(|gpu| &mut gpu.serial));
+        let serials = host
+            .labels
+            .iter_mut()
+            .map(|label| &mut label.serial)
+            .chain(host.gpus.iter_mut().map(|gpu| &mut gpu.serial));
         serials.flatten().for_each(|serial| *serial = redactor.names.serial(serial));
         for guid in host.ports.iter_mut().filter_map(|port| port.system_guid.as_mut()) {
             let next = guids.len() as u64 + 1;

@@ -40,7 +40,8 @@ impl Scrubber {
         let redactor = self.redactor.as_ref()?;
         let mut pairs: Vec<(String, String)> = redactor.names.key().chain(redactor.addresses.key.clone()).collect();
         pairs.sort();
-        let lines = pairs.iter().map(|(stand_in, real)| format!("{stand_in}\t{}\n", real.replace(char::is_control, " ")));
+        let lines =
+            pairs.iter().map(|(stand_in, real)| format!("{stand_in}\t{}\n", real.replace(char::is_control, " ")));
         Some(lines.fold("# In the bundle\tHere. Do not send this file.\n".to_owned(), |text, line| text + &line))
     }
 

@@ -43,8 +43,14 @@ impl Names {
     pub(super) fn new(known: &Known) -> Self {
         let is_taken = |prefix: &str| known.hosts.iter().chain(&known.words).any(|name| is_numbered(name, prefix));
         let host_prefix = HOST_PREFIXES.into_iter().find(|prefix| !is_taken(prefix)).unwrap_or("x");
-        let mut names =
-            Self { host_prefix, hosts: HashMap::new(), host_count: 0, words: HashMap::new(), serials: HashMap::new(), finders: Vec::new() };
+        let mut names = Self {
+            host_prefix,
+            hosts: HashMap::new(),
+            host_count: 0,
+            words: HashMap::new(),
+            serials: HashMap::new(),
+            finders: Vec::new(),
+        };
         for (node, _) in &known.nodes {
             let stand_in = names.next_host();
             names.hosts.insert(node.clone(), stand_in);
@@ -104,7 +110,11 @@ impl Names {
     }
 
     pub(super) fn key(&self) -> impl Iterator<Item = (String, String)> {
-        self.hosts.iter().chain(&self.words).chain(&self.serials).map(|(real, stand_in)| (stand_in.clone(), real.clone()))
+        self.hosts
+            .iter()
+            .chain(&self.words)
+            .chain(&self.serials)
+            .map(|(real, stand_in)| (stand_in.clone(), real.clone()))
     }
 
     pub(super) fn is_stand_in(&self, name: &str) -> bool {

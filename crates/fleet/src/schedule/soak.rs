@@ -7,8 +7,10 @@ use super::Pair;
 pub fn ring(members: usize, turn: usize) -> impl Iterator<Item = Pair> {
     const GOLDEN_SECTION: f64 = 0.618;
     let shifts = members.saturating_sub(1).max(1);
-    let is_coprime = |stride: &usize| (2..=*stride).all(|factor| stride % factor != 0 || shifts % factor != 0);
-    let stride = ((shifts as f64 * GOLDEN_SECTION) as usize..).find(|stride| *stride > 0 && is_coprime(stride)).unwrap_or(1);
+    let is_coprime =
+        |stride: &usize| (2..=*stride).all(|factor| !stride.is_multiple_of(factor) || !shifts.is_multiple_of(factor));
+    let stride =
+        ((shifts as f64 * GOLDEN_SECTION) as usize..).find(|stride| *stride > 0 && is_coprime(stride)).unwrap_or(1);
     let shift = 1 + turn * stride % shifts;
     (0..members).map(move |from| (from, (from + shift) % members)).filter(|(from, to)| from != to)
 }

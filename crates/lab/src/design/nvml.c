@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, DRIVER_NOT_LOADED = 9, VERSION_MISMATCH = 25 };
-enum { FIELD_RECOVERY_ACTION = 230, UNSIGNED_INT = 1, MOST_LINKS = 18 };
+enum { FIELD_LINK_RECOVERIES = 215, FIELD_RECOVERY_ACTION = 230, UNSIGNED_INT = 1, MOST_LINKS = 18 };
 
 struct field { unsigned id, scope; long long time, latency; unsigned type, status; unsigned long long value; };
 struct fabric { unsigned version; unsigned char cluster[16]; unsigned status, clique; unsigned char state; unsigned mask; unsigned char summary; };
@@ -50,9 +50,9 @@ int nvmlDeviceGetNvLinkState(char *gpu, unsigned link, unsigned *up) {
 /* Each field has a status of its own. */
 int nvmlDeviceGetFieldValues(char *gpu, int count, struct field *fields) {
     for (struct field *field = fields; field < fields + count; field++) {
-        field->status = field->id == FIELD_RECOVERY_ACTION ? SUCCESS : NOT_SUPPORTED;
+        field->status = field->id == FIELD_RECOVERY_ACTION || field->id == FIELD_LINK_RECOVERIES ? SUCCESS : NOT_SUPPORTED;
         field->type = UNSIGNED_INT;
-        field->value = number(gpu, "recovery_action");
+        field->value = field->id == FIELD_RECOVERY_ACTION ? number(gpu, "recovery_action") : 0;
     }
     return SUCCESS;
 }

@@ -141,7 +141,8 @@ impl Transfer {
             witness,
         };
         let Self { kind: test, node, device, bytes, rate, intact, .. } = self;
-        let reading = NodeReading { metric, test, device, peer, bytes, rate, intact, threads, route, cpu_wait: None };
+        let reading =
+            NodeReading { metric, test, device, peer, bytes, rate, intact, threads, route, ..NodeReading::default() };
         reading.observation(&node, None)
     }
 }

@@ -9,9 +9,9 @@ use railcheck_model::GpuVendor;
 
 use crate::GpuError;
 pub use device::{Device, GpuBuffer, PinnedBuffer};
+pub use monitor::{Monitor, MonitorError, Vitals};
 pub(crate) use multiplier::Blas;
 pub use multiplier::Multiplier;
-pub use monitor::{Monitor, MonitorError, Vitals};
 pub(crate) use runtime::{Context, Runtime};
 
 /// One vendor's software.

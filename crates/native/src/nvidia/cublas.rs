@@ -46,7 +46,9 @@ fn check(function: &str, status: u32) -> Result<(), GpuError> {
         CUBLAS_STATUS_NOT_INITIALIZED
         | CUBLAS_STATUS_ALLOC_FAILED
         | CUBLAS_STATUS_ARCH_MISMATCH
-        | CUBLAS_STATUS_NOT_SUPPORTED => Err(GpuError::Lacking(format!("{text}; the library may not fit this driver or GPU"))),
+        | CUBLAS_STATUS_NOT_SUPPORTED => {
+            Err(GpuError::Lacking(format!("{text}; the library may not fit this driver or GPU")))
+        }
         _ => Err(GpuError::Failed(text)),
     }
 }

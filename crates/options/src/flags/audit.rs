@@ -29,6 +29,7 @@ pub static SINCE: Flag =
         .help("Ignore events older than this, such as 2h")
         .automatic("since boot, or 24h with --format slurm");
 
-pub static SINCE_LAST: Flag = Flag::new("since-last", Kind::Switch, |draft, _| set(&mut draft.cluster.scope.since_last, true))
-    .help("Judge only the errors and events since the last check of each node with this flag, as an epilog needs")
-    .conflicts(&[&AREA]);
+pub static SINCE_LAST: Flag =
+    Flag::new("since-last", Kind::Switch, |draft, _| set(&mut draft.cluster.scope.since_last, true))
+        .help("Judge only the errors and events since the last check of each node with this flag, as an epilog needs")
+        .conflicts(&[&AREA]);

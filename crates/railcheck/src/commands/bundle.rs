@@ -35,7 +35,10 @@ pub(super) fn run(flags: BundleFlags, output: &OutputFlags) -> Result<u8> {
     let engine = Engine::from_environment()?;
     let run = match &flags.run {
         Some(name) => {
-            ensure!(request == Command::Bundle.draft()?.cluster, "--run takes its nodes and its site file from the stored run");
+            ensure!(
+                request == Command::Bundle.draft()?.cluster,
+                "--run takes its nodes and its site file from the stored run"
+            );
             with_files(&engine, engine.stored_run(name)?, output)?
         }
         None => {
@@ -45,7 +48,11 @@ pub(super) fn run(flags: BundleFlags, output: &OutputFlags) -> Result<u8> {
     };
     let file = flags.out.unwrap_or_else(|| format!("railcheck-{}.tar.gz", run.report.id).into());
     let key = engine.write_bundle(&run, &file, flags.redact, report_files)?;
-    let status = if flags.run.is_some() { output.print_report(&run.report, &run.evidence) } else { store_and_print(&engine, &run, output) };
+    let status = if flags.run.is_some() {
+        output.print_report(&run.report, &run.evidence)
+    } else {
+        store_and_print(&engine, &run, output)
+    };
     tell("wrote", &format!("{}; review it before you send it", file.display()));
     key.inspect(|key| tell("wrote", &format!("{}, which has the real names; keep it", key.display())));
     status

@@ -34,12 +34,18 @@ pub(crate) struct CheckFlags {
 /// The request of `check`, or of a command that is built on it.
 pub(super) fn audit_request(options: &Options, command: Command) -> Result<ClusterRequest> {
     let request = options.draft(command)?.cluster;
-    ensure!(request.root.is_none() || !names_nodes(&request), "{ROOT} reads a saved copy, so it can't be used with nodes");
+    ensure!(
+        request.root.is_none() || !names_nodes(&request),
+        "{ROOT} reads a saved copy, so it can't be used with nodes"
+    );
     Ok(request)
 }
 
 pub(super) fn names_nodes(request: &ClusterRequest) -> bool {
-    !request.nodes.is_empty() || request.cluster.is_some() || request.via.is_some() || request.pods != Default::default()
+    !request.nodes.is_empty()
+        || request.cluster.is_some()
+        || request.via.is_some()
+        || request.pods != Default::default()
 }
 
 pub(super) fn run(flags: CheckFlags, output: &OutputFlags) -> Result<u8> {

@@ -99,7 +99,11 @@ fn fixes_of(engine: &Engine, run: &Run, is_fleet: bool) -> Fixes {
 }
 
 fn show(fixes: &Fixes, is_fleet: bool, layout: Layout) -> String {
-    if is_fleet { fix_plan(&fold_fixes(fixes), layout) } else { fixes.values().map(|fixes| fix_script(fixes)).collect() }
+    if is_fleet {
+        fix_plan(&fold_fixes(fixes), layout)
+    } else {
+        fixes.values().map(|fixes| fix_script(fixes)).collect()
+    }
 }
 
 fn describe((nodes, fix): (String, &Fix)) -> Value {
@@ -120,7 +124,10 @@ fn apply(engine: &Engine, request: &ClusterRequest, mut fixes: Fixes, is_agreed:
         ensure!(std::io::stdin().is_terminal(), "--apply asks before it changes anything; in a script, add --yes");
         let plan = show(&fixes, names_nodes(request), Layout::default());
         let nodes = if names_nodes(request) { format!(" on {}", counted(fixes.len(), "node")) } else { String::new() };
-        ensure!(confirm(&format!("{}\nMake these changes{nodes}?", anstream::adapter::strip_str(&plan)))?, "nothing was changed");
+        ensure!(
+            confirm(&format!("{}\nMake these changes{nodes}?", anstream::adapter::strip_str(&plan)))?,
+            "nothing was changed"
+        );
     }
     let edits = |fixes: Vec<Fix>| fixes.into_iter().flat_map(|fix| fix.edits).collect::<Vec<Edit>>();
     let plan = fixes.into_iter().map(|(node, fixes)| (node, edits(fixes))).collect();
@@ -159,7 +166,11 @@ fn report_repairs(verb: &str, all: &[Repairs], is_fleet: bool) -> Result<()> {
     done.into_iter().for_each(|(count, nodes)| tell(verb, &format!("{}{}", counted(count, "setting"), on(nodes))));
     if !failed.is_empty() {
         let needs_root = is_fleet && failed.keys().any(|why| why.contains("Permission denied"));
-        let advice = if needs_root { "\nThat needs root on the nodes: name them as root@NODE, or run this as root." } else { "" };
+        let advice = if needs_root {
+            "\nThat needs root on the nodes: name them as root@NODE, or run this as root."
+        } else {
+            ""
+        };
         let lines: Vec<String> = failed.into_iter().map(|(why, nodes)| format!("{why}{}", on(nodes))).collect();
         bail!("these could not be {verb}:\n{}{advice}", lines.join("\n"));
     }

@@ -1,5 +1,5 @@
 /* A stand-in for the CUDA driver: GPUs at 0000:13:00.0 and 0000:23:00.0, whose memory is the host's.
- * Faults: no-gpu, old-driver, full; and on the second GPU slow-copy, bad-copy and stuck-copy. */
+ * Faults: no-gpu, old-driver, full; and on the second GPU slow-copy, bad-copy, stuck-copy and slow-memory. */
 #define _GNU_SOURCE
 #include <sys/mman.h>
 
@@ -32,6 +32,7 @@ int cuDeviceGetPCIBusId(char *address, int length, int device) { return snprintf
 int cuDeviceCanAccessPeer(int *can, int device, int peer) { *can = device != peer; return SUCCESS; }
 int cuDevicePrimaryCtxRetain(uintptr_t *context, int device) { *context = device + 1; return SUCCESS; }
 int cuCtxSetCurrent(uintptr_t context) { current = context; return SUCCESS; }
+int cuCtxGetDevice(int *device) { REQUIRE(current); *device = current - 1; return SUCCESS; }
 int cuCtxSynchronize(void) { REQUIRE(current); return SUCCESS; }
 int cuStreamQuery(uintptr_t stream) { REQUIRE(stream == current); return SUCCESS; }
 int cuCtxEnablePeerAccess(uintptr_t peer, unsigned flags) { REQUIRE(current && peer != current); return SUCCESS; }
@@ -54,6 +55,14 @@ int cuMemAlloc_v2(uint64_t *address, size_t length) {
 int cuMemcpyPeerAsync(uint64_t to, uintptr_t peer, uint64_t from, uintptr_t own, size_t length, uintptr_t stream) {
     REQUIRE(own == current && stream == current && peer != own);
     memcpy(behind(to), behind(from), length);
+    return SUCCESS;
+}
+
+int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t length, uintptr_t stream) {
+    REQUIRE(current && stream == current);
+    /* A repeated copy changes nothing, and would take the host's time. */
+    if (memcmp(behind(to), behind(from), 4096)) memcpy(behind(to), behind(from), length);
+    take_microseconds(has("slow-memory") ? 2000 : 1000);
     return SUCCESS;
 }
 

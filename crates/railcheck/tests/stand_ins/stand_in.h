@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define REQUIRE(condition)                                          \
@@ -28,4 +29,14 @@ static inline int planted(const char *name) {
     gethostname(host, sizeof host - 1);
     snprintf(here, sizeof here, "%s@%s", name, host);
     return value && (strcmp(value, name) == 0 || strcmp(value, here) == 0);
+}
+
+/* Calls in a row take this long each, whatever else the machine does: a late one shortens the next. */
+static inline void take_microseconds(long length) {
+    static __thread long due;
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    long now = clock.tv_sec * 1000000 + clock.tv_nsec / 1000;
+    due = (now > due + 50000 ? now : due) + length;
+    if (due > now) usleep(due - now);
 }

@@ -80,13 +80,19 @@ fn chart(soak: &SoakSummary, plot: &SoakPlot) -> Markup {
 }
 
 pub(super) fn inventory(items: &[Item]) -> Markup {
-    const TITLES: [&str; 10] = ["Node", "Part", "Device", "Model", "Part number", "Serial number", "GUID", "Firmware", "Link", "Far end"];
+    const TITLES: [&str; 10] =
+        ["Node", "Part", "Device", "Model", "Part number", "Serial number", "GUID", "Firmware", "Link", "Far end"];
     let rows: Vec<Vec<String>> = items.iter().take(MOST_ITEMS).map(Item::cells).collect();
     let used: Vec<usize> = (0..TITLES.len()).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
     let by_model = |same: Vec<&Item>| {
         let Item { kind, model, part_number, firmware, .. } = same[0].clone();
         let names = [model, part_number, firmware].map(Option::unwrap_or_default);
-        [vec![same.len().to_string(), kind.to_string()], names.into(), vec![hostlist::fold(same.iter().map(|item| &item.node))]].concat()
+        [
+            vec![same.len().to_string(), kind.to_string()],
+            names.into(),
+            vec![hostlist::fold(same.iter().map(|item| &item.node))],
+        ]
+        .concat()
     };
     html! {
         @if !items.is_empty() {

@@ -142,7 +142,12 @@ pub fn prometheus(report: &Report, evidence: &Evidence) -> String {
 
 pub fn site_file_metric(is_valid: bool) -> String {
     let mut families = Families::default();
-    families.add("site_file_valid", "0 if the site file has a mistake, and so nothing was checked.", "", f64::from(is_valid));
+    families.add(
+        "site_file_valid",
+        "0 if the site file has a mistake, and so nothing was checked.",
+        "",
+        f64::from(is_valid),
+    );
     families.text()
 }
 
@@ -178,7 +183,9 @@ fn add_series(families: &mut Families, all: &SeriesList) {
         point.bits_per_s.inspect(|rate| {
             families.add("bandwidth_bytes_per_second", "The payload that a test moved.", &labels, rate.0 / 8.0)
         });
-        point.flops_per_s.inspect(|rate| families.add("flops_per_second", "Of a GPU's matrix multiplication.", &labels, *rate));
+        point
+            .flops_per_s
+            .inspect(|rate| families.add("flops_per_second", "Of a GPU's matrix multiplication.", &labels, *rate));
         point.seconds.inspect(|time| {
             families.add("latency_seconds", "The time that a message or a collective took.", &labels, time.0)
         });

@@ -35,9 +35,12 @@ impl Attempt {
 
     /// Greater is worse.
     pub(crate) fn shortfall(&self) -> f64 {
-        self.figures.map_or(0.0, |Figures { observed, expected, unit }| {
-            if unit == Unit::Seconds { observed / expected } else { expected / observed }
-        })
+        self.figures.map_or(
+            0.0,
+            |Figures { observed, expected, unit }| {
+                if unit == Unit::Seconds { observed / expected } else { expected / observed }
+            },
+        )
     }
 }
 
@@ -63,7 +66,8 @@ pub(crate) fn nodes(evidence: &Evidence) -> BTreeSet<&str> {
 /// Empty unless the run sent traffic between nodes.
 pub(crate) fn terms(context: &Context) -> Vec<Term> {
     let evidence = context.evidence;
-    let is_about_links = |category: &Category| matches!(category, Category::Latency | Category::Bandwidth | Category::Collective);
+    let is_about_links =
+        |category: &Category| matches!(category, Category::Latency | Category::Bandwidth | Category::Collective);
     let contract = evidence.site.as_ref().and_then(|site| site.contract.as_ref());
     let Some(contract) = contract.filter(|_| evidence.categories.iter().any(is_about_links)) else { return Vec::new() };
     let term = |what: &str, limit: String, category: Category, results: Vec<Attempt>| Term {
@@ -81,14 +85,22 @@ pub(crate) fn terms(context: &Context) -> Vec<Term> {
         terms.push(Term { was_asked: term.was_asked && evidence.model != Model::ManyToMany, ..term });
     }
     if let Some(most) = &contract.latency {
-        terms.push(term("latency", format!("{} at most", most.value), Category::Latency, of_latency(evidence, most.value)));
+        terms.push(term(
+            "latency",
+            format!("{} at most", most.value),
+            Category::Latency,
+            of_latency(evidence, most.value),
+        ));
     }
     for line in &contract.collectives {
         let what = format!("{} on {}", line.operation, counted(line.node_count.get(), "node"));
         let limit = format!("{} or more", gigabytes(line.bus_bandwidth.value));
         let term = term(&what, limit, Category::Collective, of_collective(evidence, line));
         let is_own_test = evidence.purpose == Purpose::Diagnose || !term.results.is_empty();
-        terms.push(Term { was_asked: term.was_asked && is_own_test && line.node_count.get() <= nodes(evidence).len(), ..term });
+        terms.push(Term {
+            was_asked: term.was_asked && is_own_test && line.node_count.get() <= nodes(evidence).len(),
+            ..term
+        });
     }
     if let Some(least) = &contract.soak {
         let category = evidence.soak.as_ref().map_or(Category::Bandwidth, |soak| soak.category);
@@ -124,7 +136,8 @@ fn of_rail(evidence: &Evidence, rail: &RailBandwidth, least: BitRate) -> Vec<Att
         };
         Attempt::of(member, outcome, BitRate(rate).to_string(), figures)
     };
-    let pairs = rail.blame.all_slow_pairs().filter(|pair| pair.ends_cleared && pair.is_confirmed() && pair.rate < least.0);
+    let pairs =
+        rail.blame.all_slow_pairs().filter(|pair| pair.ends_cleared && pair.is_confirmed() && pair.rate < least.0);
     let of_pairs = pairs.map(|pair| Attempt {
         nodes: vec![members[pair.from].node.clone(), members[pair.to].node.clone()],
         subject: Subject::pair(&members[pair.from], &members[pair.to]),
@@ -151,7 +164,10 @@ fn absent_from(evidence: &Evidence, rail: &Rail) -> Vec<Attempt> {
 fn of_latency(evidence: &Evidence, most: Seconds) -> Vec<Attempt> {
     let rails = || evidence.rails.iter().filter(|rail| !rail.fallback);
     let members: BTreeSet<&Endpoint> = rails().flat_map(|rail| &rail.members).collect();
-    let tests = evidence.observations.links_of(Metric::Latency).filter(|test| !test.is_loopback() && members.contains(test.from));
+    let tests = evidence
+        .observations
+        .links_of(Metric::Latency)
+        .filter(|test| !test.is_loopback() && members.contains(test.from));
     let smallest = tests.clone().filter_map(|test| test.size).min();
     let mut paths: BTreeMap<(&Endpoint, &Endpoint), f64> = BTreeMap::new();
     for test in tests.filter(|test| test.size == smallest) {
@@ -162,7 +178,9 @@ fn of_latency(evidence: &Evidence, most: Seconds) -> Vec<Attempt> {
         }
     }
     let mut times: BTreeMap<&Endpoint, Vec<f64>> = BTreeMap::new();
-    paths.iter().for_each(|((a, b), time)| [a, b].into_iter().for_each(|end| times.entry(end).or_default().push(*time)));
+    paths
+        .iter()
+        .for_each(|((a, b), time)| [a, b].into_iter().for_each(|end| times.entry(end).or_default().push(*time)));
     let usual: BTreeMap<&Endpoint, f64> =
         times.into_iter().filter_map(|(end, times)| Some((end, stats::quantile(times, 0.499)?))).collect();
     let attempt = |adapter: &Endpoint, time: f64| {
@@ -192,7 +210,10 @@ fn of_collective(evidence: &Evidence, line: &CollectiveTerm) -> Vec<Attempt> {
             && test.is_live()
             && (job.for_contract || *round == 1)
             && collective.is_none_or(|operation| operation == line.operation)
-            && job.library.as_ref().is_none_or(|library| (library.name == Library::Mpi) == (line.library == Library::Mpi))
+            && job
+                .library
+                .as_ref()
+                .is_none_or(|library| (library.name == Library::Mpi) == (line.library == Library::Mpi))
             && test.subject.nodes().len() == line.node_count.get()
     };
     let last: BTreeMap<u32, &Observation> =
@@ -202,7 +223,9 @@ fn of_collective(evidence: &Evidence, line: &CollectiveTerm) -> Vec<Attempt> {
         let nodes: Vec<String> = test.subject.nodes().into_iter().map(str::to_owned).collect();
         let (outcome, observed) = match (test.rate(), test.failure()) {
             (Some(rate), _) if rate >= least => (Acceptance::Pass, gigabytes(rate)),
-            (Some(rate), _) if starvation::explains(test.cpu_wait(), rate / least) => (Acceptance::Untested, gigabytes(rate)),
+            (Some(rate), _) if starvation::explains(test.cpu_wait(), rate / least) => {
+                (Acceptance::Untested, gigabytes(rate))
+            }
             (Some(rate), _) => (Acceptance::Fail, gigabytes(rate)),
             (None, failure) => (Acceptance::Fail, failure.map(|failure| failure.detail.clone()).unwrap_or_default()),
         };
@@ -210,7 +233,8 @@ fn of_collective(evidence: &Evidence, line: &CollectiveTerm) -> Vec<Attempt> {
             [node] => Subject::node(node),
             _ => Subject { groups: vec![hostlist::fold(&nodes)], ..Subject::default() },
         };
-        let figures = test.rate().map(|rate| Figures { observed: rate.0, expected: least.0, unit: Unit::BitsPerSecond });
+        let figures =
+            test.rate().map(|rate| Figures { observed: rate.0, expected: least.0, unit: Unit::BitsPerSecond });
         Attempt { nodes, subject, outcome, observed, figures }
     };
     let mut attempts: Vec<Attempt> = last.into_values().map(attempt).collect();
@@ -240,10 +264,15 @@ fn of_soak(context: &Context, least: Seconds) -> Vec<Attempt> {
         let risen = super::counters::describe_growth(grown, |name| is_own_damage(name) || name == LINK_DOWNS);
         errors.extend(risen.map(|risen| ((&grown.adapter).into(), risen)));
     }
-    for finding in evidence.watch.iter().flat_map(|record| &record.findings).filter(|one| one.verdict != Verdict::Unknown) {
+    for finding in
+        evidence.watch.iter().flat_map(|record| &record.findings).filter(|one| one.verdict != Verdict::Unknown)
+    {
         errors.push((finding.subject.clone(), format!("{}: {}", finding.rule, finding.observed)));
     }
-    let died = evidence.lost.iter().filter(|lost| !evidence.was_cut_off() && tracks.iter().any(|track| track.place.node == lost.node));
+    let died = evidence
+        .lost
+        .iter()
+        .filter(|lost| !evidence.was_cut_off() && tracks.iter().any(|track| track.place.node == lost.node));
     errors.extend(died.map(|lost| (Subject::node(&lost.node), "the node was lost".to_owned())));
     let failed = errors.into_iter().map(|(subject, observed)| Attempt {
         nodes: subject.node.iter().cloned().collect(),
@@ -262,7 +291,8 @@ fn of_soak(context: &Context, least: Seconds) -> Vec<Attempt> {
     let rails = evidence.rails.iter().filter(|rail| rail.members.iter().any(|member| soaked.contains(member)));
     let left_out = rails.flat_map(|rail| {
         let idle = rail.members.iter().filter(|member| !soaked.contains(member));
-        idle.map(|member| Attempt::of(member, Acceptance::Untested, String::new(), None)).chain(absent_from(evidence, rail))
+        idle.map(|member| Attempt::of(member, Acceptance::Untested, String::new(), None))
+            .chain(absent_from(evidence, rail))
     });
     failed.chain(timed).chain(left_out).collect()
 }

@@ -80,7 +80,8 @@ impl Unsteady<'_> {
         match self.extent {
             Extent::Track(track) => vec![track],
             Extent::Partners | Extent::Rail => {
-                let all: std::collections::BTreeSet<usize> = self.dips.iter().flat_map(|dip| dip.ends.clone()).collect();
+                let all: std::collections::BTreeSet<usize> =
+                    self.dips.iter().flat_map(|dip| dip.ends.clone()).collect();
                 all.into_iter().collect()
             }
         }
@@ -92,7 +93,8 @@ fn seconds_of(dips: &[&Dip]) -> f64 {
 }
 
 fn is_starved(dip: &Dip) -> bool {
-    starvation::explains(dip.cpu_wait.into(), dip.share()) || (dip.is_cpu_bound && dip.share() >= LEAST_SHARE_OF_A_BUSY_CORE)
+    starvation::explains(dip.cpu_wait.into(), dip.share())
+        || (dip.is_cpu_bound && dip.share() >= LEAST_SHARE_OF_A_BUSY_CORE)
 }
 
 pub(crate) fn is_corrupt(dip: &Dip) -> bool {
@@ -121,12 +123,14 @@ impl<'a> SoakCase<'a> {
     }
 
     fn are_frequent(&self, dips: &[&Dip], members: usize) -> bool {
-        dips.len() >= FREQUENT_COUNT && seconds_of(dips) >= FREQUENT_SHARE * f64::from(self.soak.seconds) * members as f64
+        dips.len() >= FREQUENT_COUNT
+            && seconds_of(dips) >= FREQUENT_SHARE * f64::from(self.soak.seconds) * members as f64
     }
 
     fn judge_rail(&mut self, members: usize, mut dips: Vec<&'a Dip>) {
         // Short stalls and slow paths come everywhere, and would hide a node's long dips among them.
-        let kinds: [fn(&Dip) -> bool; 3] = [|dip| dip.seconds > 1 && !dip.is_whole_turn, |dip| !dip.is_whole_turn, |_| true];
+        let kinds: [fn(&Dip) -> bool; 3] =
+            [|dip| dip.seconds > 1 && !dip.is_whole_turn, |dip| !dip.is_whole_turn, |_| true];
         for is_of_kind in kinds {
             let ends: Vec<&[usize]> = dips.iter().filter(|dip| is_of_kind(dip)).map(|dip| &dip.ends[..]).collect();
             for track in common_ends(members, ends) {
@@ -134,7 +138,9 @@ impl<'a> SoakCase<'a> {
                     extent: Extent::Track(track),
                     dips: dips.extract_if(.., |dip| dip.ends.contains(&track)).collect(),
                 };
-                if !own.dips.is_empty() && (own.duration().0 >= LASTING.into() || own.dips.iter().any(|dip| dip.failure.is_some())) {
+                if !own.dips.is_empty()
+                    && (own.duration().0 >= LASTING.into() || own.dips.iter().any(|dip| dip.failure.is_some()))
+                {
                     self.unsteady.push(own);
                 }
             }
@@ -177,7 +183,9 @@ pub(crate) fn common_ends(members: usize, mut groups: Vec<&[usize]>) -> Vec<usiz
         }
         chosen.push(member);
         // Among the members that are left, there are `size / spare` times as many groups with this one as without it.
-        if size == 1 || chance_of(own.len(), (groups.len() * size) as f64 / spare as f64) * (members as f64) < MOST_CHANCE {
+        if size == 1
+            || chance_of(own.len(), (groups.len() * size) as f64 / spare as f64) * (members as f64) < MOST_CHANCE
+        {
             named = chosen.len();
         }
     }

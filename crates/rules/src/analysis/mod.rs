@@ -15,6 +15,8 @@ pub(crate) mod curve;
 pub(crate) mod differences;
 pub(crate) mod fabric;
 
+pub(crate) mod contract;
+pub(crate) mod dips;
 pub(crate) mod hardware;
 mod interval;
 pub(crate) mod job;
@@ -38,7 +40,5 @@ pub(crate) mod totals;
 pub(crate) mod transfers;
 pub(crate) mod transport;
 pub(crate) mod twins;
-pub(crate) mod dips;
-pub(crate) mod contract;
 
 pub(crate) use context::Context;

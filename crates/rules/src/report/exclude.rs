@@ -14,8 +14,11 @@ pub(super) fn nodes(evidence: &Evidence, findings: &[Finding], silenced: &[Findi
         return None;
     }
     let slow = silenced.iter().filter(|finding| find(&finding.rule).is_some_and(|rule| rule.kind == Kind::Slowness));
-    let nodes =
-        findings.iter().chain(slow).filter(|finding| condemns(finding)).filter_map(|finding| finding.subject.node.as_deref());
+    let nodes = findings
+        .iter()
+        .chain(slow)
+        .filter(|finding| condemns(finding))
+        .filter_map(|finding| finding.subject.node.as_deref());
     // A name from a paste may be anything, and the list goes into commands. Slurm knows no "user@".
     let names = nodes
         .map(|node| node.rsplit('@').next().unwrap_or(node))

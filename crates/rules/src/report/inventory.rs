@@ -11,10 +11,12 @@ pub(super) fn items(evidence: &Evidence) -> Vec<Item> {
         let (device, number) = port.peer?;
         Some((port.guid?, format!("{} port {number}", fabric?.devices.get(device)?.name)))
     };
-    let peers: HashMap<u64, String> = fabric.iter().flat_map(|fabric| fabric.ports()).filter_map(|(_, port)| far_end(port)).collect();
+    let peers: HashMap<u64, String> =
+        fabric.iter().flat_map(|fabric| fabric.ports()).filter_map(|(_, port)| far_end(port)).collect();
     let hosts = evidence.hosts.iter().filter(|host| !host.labels.is_empty());
     let mut items: Vec<Item> = hosts.flat_map(|host| of_host(host, &peers)).collect();
-    let switches = fabric.iter().flat_map(|fabric| &fabric.devices).filter(|device| device.is_switch && !items.is_empty());
+    let switches =
+        fabric.iter().flat_map(|fabric| &fabric.devices).filter(|device| device.is_switch && !items.is_empty());
     let switches: Vec<Item> = switches
         .map(|switch| Item {
             model: switch.board.clone(),
@@ -52,7 +54,13 @@ fn of_host(host: &Host, peers: &HashMap<u64, String>) -> Vec<Item> {
         let label = host.labels.iter().find(|label| label.kind == kind && label.device == device);
         let [model, part_number, serial] =
             label.map(|label| [&label.model, &label.part_number, &label.serial].map(Clone::clone)).unwrap_or_default();
-        Item { device: Some(device.to_owned()).filter(|name| !name.is_empty()), model, part_number, serial, ..blank(node, kind) }
+        Item {
+            device: Some(device.to_owned()).filter(|name| !name.is_empty()),
+            model,
+            part_number,
+            serial,
+            ..blank(node, kind)
+        }
     };
     let mut items = vec![Item { firmware: host.settings.get("bios").cloned(), ..labelled(ItemKind::System, "") }];
     for port in &host.ports {
@@ -67,7 +75,11 @@ fn of_host(host: &Host, peers: &HashMap<u64, String>) -> Vec<Item> {
             link: port.wire_rate().map(|rate| rate.to_string()).or(port.state.map(|state| state.to_string())),
             ..card
         });
-        let cable = Item { device, peer: port.guid().and_then(|guid| peers.get(&guid)).cloned(), ..labelled(ItemKind::Cable, &port.device) };
+        let cable = Item {
+            device,
+            peer: port.guid().and_then(|guid| peers.get(&guid)).cloned(),
+            ..labelled(ItemKind::Cable, &port.device)
+        };
         items.extend((cable.serial.is_some() || cable.peer.is_some()).then_some(cable));
     }
     let is_plain_card = |own: &&Interface| {

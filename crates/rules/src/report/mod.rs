@@ -1,20 +1,20 @@
 //! From the rules' assessments to the report.
 
 mod comparison;
+mod contract;
 mod exclude;
 mod fabric;
 mod figures;
 mod grid;
 mod headlines;
+mod inventory;
 mod notes;
 mod order;
+mod policy;
 mod roles;
 mod series;
-mod soak;
-mod policy;
-mod inventory;
-mod contract;
 mod silent_layers;
+mod soak;
 mod stages;
 mod summary;
 mod trees;

@@ -33,7 +33,10 @@ pub(crate) fn apply(evidence: &Evidence, findings: &mut Vec<Finding>, notes: &mu
             looked_at += 1;
         }
         let more = if own.len() > count { format!(", with {} from that,", own.len() - count) } else { String::new() };
-        notes.push(Note::new(rule, format!("{} of {rule}{more} silenced until {}: {reason}", counted(count, "finding"), until.value)));
+        notes.push(Note::new(
+            rule,
+            format!("{} of {rule}{more} silenced until {}: {reason}", counted(count, "finding"), until.value),
+        ));
         silenced.extend(own);
     }
     silenced
@@ -42,7 +45,9 @@ pub(crate) fn apply(evidence: &Evidence, findings: &mut Vec<Finding>, notes: &mu
 /// A doubt stays a doubt, unless doubt is all that the rule reports.
 fn set_severity(rule: &str, severity: Severity, findings: &mut Vec<Finding>, notes: &mut Vec<Note>) {
     let Some(known) = find(rule) else { return };
-    let is_meant = |finding: &mut Finding| finding.rule == rule && (finding.verdict != Verdict::Unknown || known.kind >= Kind::Gap);
+    let is_meant = |finding: &mut Finding| {
+        finding.rule == rule && (finding.verdict != Verdict::Unknown || known.kind >= Kind::Gap)
+    };
     let verdict = match severity {
         Severity::Bad => Verdict::Bad,
         Severity::Fair => Verdict::Fair,
@@ -72,7 +77,8 @@ fn follows_from(finding: &Finding, cause: &Finding) -> bool {
         return cause.rule == SLOW_NODE.id && is_of_a_job && rule.kind == Kind::Slowness && own.groups.is_empty();
     }
     let is_same_node = own.node == other.node || (own.peer.is_some() && own.peer == other.node);
-    let is_named_cause = finding.cause.as_ref() == Some(&cause.rule) && (own.device == other.device || of_cause.areas.contains(&railcheck_model::Area::Pcie));
+    let is_named_cause = finding.cause.as_ref() == Some(&cause.rule)
+        && (own.device == other.device || of_cause.areas.contains(&railcheck_model::Area::Pcie));
     // Advice on tuning explains too little to stand for a fault.
     let can_follow = rule.can_follow_from(of_cause) && of_cause.kind != Kind::Tuning && own.device == other.device;
     is_same_node && (is_named_cause || can_follow)

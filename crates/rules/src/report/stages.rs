@@ -198,7 +198,10 @@ fn mpi(evidence: &Evidence) -> Option<String> {
 fn inside_nodes(evidence: &Evidence, category: Category) -> Option<String> {
     let mut tests: BTreeMap<(Metric, &str), Vec<f64>> = BTreeMap::new();
     for test in evidence.observations.iter().filter(|test| test.category() == category) {
-        tests.entry((test.metric, &test.conditions.test)).or_default().extend(test.rate().map(|rate| rate.0).or(test.flops()));
+        tests
+            .entry((test.metric, &test.conditions.test))
+            .or_default()
+            .extend(test.rate().map(|rate| rate.0).or(test.flops()));
     }
     let describe = |((metric, name), rates): ((Metric, &str), Vec<f64>)| {
         let show = |rate: f64| if metric == Metric::Compute { flops_text(rate) } else { gigabytes(BitRate(rate)) };

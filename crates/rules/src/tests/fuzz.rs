@@ -31,8 +31,8 @@ fn judge_and_show(evidence: &Evidence) {
         started,
         elapsed,
         interrupted: false,
-version: None,
-commands: Vec::new(),
+        version: None,
+        commands: Vec::new(),
         judgement: crate::judge(evidence, Grading::default()),
     };
     serde_json::from_str::<Report>(&serde_json::to_string(&report).unwrap()).unwrap();

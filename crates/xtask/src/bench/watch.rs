@@ -131,12 +131,13 @@ pub(super) fn cost(binary: &Path) -> Result<()> {
         println!("| The agent on `h100-infiniband` | {} | | |", usage(&lab, &agents)?);
         println!("| Its coordinator | {} | | |", usage(&lab, "-F watch.pid")?);
     }
-    for (hosts, rails, flags) in [(9, 0, ""), (9, 0, "--probe"), (9, 7, "--probe")] {
+    for (hosts, rails, flags) in [(9, 0, ""), (9, 0, "--probe"), (9, 8, "--probe")] {
         let mut lab = Lab::with_hosts(hosts)?;
         lab.add_rails(hosts, rails, "1gbit")?;
-        start(&mut lab, binary, "", &format!("--nodes n[1-{hosts}] {flags}"))?;
+        let names: String = (1..=rails).map(|rail| format!(" --interface rail{rail}")).collect();
+        start(&mut lab, binary, "", &format!("--nodes n[1-{hosts}] {flags}{names}"))?;
         sleep(SETTLING);
-        println!("| An agent, of {hosts} with {} rails each {flags} | {} | | |", rails + 1, usage(&lab, &agents)?);
+        println!("| An agent, of {hosts} with {} rails each {flags} | {} | | |", rails.max(1), usage(&lab, &agents)?);
         if flags.is_empty() {
             println!("| The `ssh` of one node | {} | | |", usage(&lab, "-x ssh")?);
         }
@@ -149,7 +150,7 @@ fn job_beside_it(binary: &Path, flags: &str) -> Result<()> {
     const PAIRS: usize = 15;
     let mut lab = Lab::with_hosts(2)?.for_mpi()?;
     Job::prepare_mpi(&lab)?;
-    lab.spawn("job", &format!("echo busy -1 > fault; exec {OPEN_MPI}/mpirun --bind-to none -H n1,n2 ./stepper"))?;
+    lab.spawn("job", &format!("echo busy -1 > fault; exec {OPEN_MPI}/bin/mpirun --bind-to none -H n1,n2 ./stepper"))?;
     let steps_a_second = |lab: &Lab| {
         let steps = || fs::metadata(lab.folder().join("steps/0")).map(|file| file.len());
         sleep(Duration::from_secs(3));

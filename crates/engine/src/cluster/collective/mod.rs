@@ -145,7 +145,14 @@ impl Session<'_> {
             gpu: 0,
             id: None,
         };
-        let mut job = Job { spec, ranks_per_node: 1, models: BTreeMap::new(), mpi: None, spans_nvlink_domains: false, for_contract: false };
+        let mut job = Job {
+            spec,
+            ranks_per_node: 1,
+            models: BTreeMap::new(),
+            mpi: None,
+            spans_nvlink_domains: false,
+            for_contract: false,
+        };
         let (mut nodes, mut left_out) = (self.idle_nodes(), Vec::new());
         if on_mpi {
             let installation = self.find_mpi().await.map_err(|failure| lack(None, failure.detail))?;

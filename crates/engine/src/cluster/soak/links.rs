@@ -16,7 +16,8 @@ use crate::cluster::{Session, settings};
 impl Session<'_> {
     /// The adapters that carried traffic to another node in the ladder.
     fn proven_adapters(&self) -> HashSet<&Endpoint> {
-        let tests = self.evidence.observations.links_of(Metric::Bandwidth).filter(|test| test.worked() && !test.is_loopback());
+        let tests =
+            self.evidence.observations.links_of(Metric::Bandwidth).filter(|test| test.worked() && !test.is_loopback());
         tests.flat_map(|test| [test.from, test.to]).collect()
     }
 
@@ -24,7 +25,8 @@ impl Session<'_> {
     pub(super) fn rails_to_soak<'a>(&self, tracks: &'a [Track]) -> Result<Vec<&'a Track>, &'static str> {
         let proven = self.proven_adapters();
         let usable = || tracks.iter().filter(|track| track.rail.members.iter().any(|member| proven.contains(member)));
-        let protocol = usable().map(|track| track.rail.protocol).min().ok_or("no two nodes passed the bandwidth test")?;
+        let protocol =
+            usable().map(|track| track.rail.protocol).min().ok_or("no two nodes passed the bandwidth test")?;
         Ok(usable().filter(|track| track.rail.protocol == protocol).collect())
     }
 
@@ -40,9 +42,11 @@ impl Session<'_> {
         let mut batches = Vec::new();
         for &track in tracks {
             let Rail { protocol, members, .. } = &track.rail;
-            let live: Vec<usize> =
-                (0..members.len()).filter(|place| proven.contains(&members[*place]) && nodes.contains(&members[*place].node)).collect();
-            let memory = if self.request.test.gdr && protocol.reaches_gpu_memory() { Memory::Gpu } else { Memory::Host };
+            let live: Vec<usize> = (0..members.len())
+                .filter(|place| proven.contains(&members[*place]) && nodes.contains(&members[*place].node))
+                .collect();
+            let memory =
+                if self.request.test.gdr && protocol.reaches_gpu_memory() { Memory::Gpu } else { Memory::Host };
             batches.push(Batch {
                 track,
                 flows: ring(live.len(), number).map(|(from, to)| (live[from], live[to])).collect(),
@@ -65,10 +69,18 @@ impl Session<'_> {
                     is_cpu_bound: reading.cpu_share.is_some_and(|share| share >= CPU_LIMITED_SHARE),
                     ..plain
                 }),
-                Outcome::Failed(failure) if matches!(failure.cause, Cause::Setup | Cause::GpuMemory | Cause::MemoryNotLocked) => {
+                Outcome::Failed(failure)
+                    if matches!(failure.cause, Cause::Setup | Cause::GpuMemory | Cause::MemoryNotLocked) =>
+                {
                     let Endpoint { node, device, .. } = plain.ends[usize::from(failure.end == End::To)].clone();
                     let detail = format!("in the soak, {}", failure.detail);
-                    turn.obstacles.push(Obstacle { node: Some(node), device, category: self.category, is_lack: true, detail });
+                    turn.obstacles.push(Obstacle {
+                        node: Some(node),
+                        device,
+                        category: self.category,
+                        is_lack: true,
+                        detail,
+                    });
                 }
                 Outcome::Failed(failure) => turn.spells.push(Spell { failure: Some(failure), ..plain }),
             }

@@ -25,7 +25,7 @@ const WORKER_OVERHEAD: f64 = 15.0;
 
 pub(super) enum Load<'a> {
     Links(Vec<&'a Track>),
-    Collective(SoakedCollective),
+    Collective(Box<SoakedCollective>),
     Gpus,
 }
 
@@ -64,7 +64,9 @@ impl Session<'_> {
         let Some(asked) = self.request.test.soak.filter(|_| !self.evidence.was_cut_off()) else { return };
         let (category, load) = match self.request.command {
             ClusterCommand::Test(TestKind::Gpu) => (Category::Gpu, Ok(Load::Gpus)),
-            ClusterCommand::Test(TestKind::Collective) => (Category::Collective, self.collective_to_soak().await.map(Load::Collective)),
+            ClusterCommand::Test(TestKind::Collective) => {
+                (Category::Collective, self.collective_to_soak().await.map(Box::new).map(Load::Collective))
+            }
             _ => (Category::Bandwidth, self.rails_to_soak(tracks).map(Load::Links)),
         };
         self.category = category;
@@ -93,7 +95,11 @@ impl Session<'_> {
                 return Ok(());
             }
             let (done, dips) = (span_text(Seconds(soak.seconds.into())), counted(soak.dips.len(), "dip"));
-            self.tell(format!("soaking {}: {done} of {}, {dips} so far", counted(nodes.len(), "node"), span_text(asked)));
+            self.tell(format!(
+                "soaking {}: {done} of {}, {dips} so far",
+                counted(nodes.len(), "node"),
+                span_text(asked)
+            ));
             let (duration, called_off) = (Duration::from_secs(seconds.into()), self.stop.subscribe());
             let work = async {
                 match load {
@@ -115,7 +121,8 @@ impl Session<'_> {
                 seconds = spells.iter().map(|spell| spell.figures.len() as u32).min().unwrap_or(0).min(seconds);
                 obstacles.clear();
             }
-            nodes.retain(|node| is_there(node) && obstacles.iter().all(|obstacle| obstacle.node.as_ref() != Some(node)));
+            nodes
+                .retain(|node| is_there(node) && obstacles.iter().all(|obstacle| obstacle.node.as_ref() != Some(node)));
             self.evidence.obstacles.extend(obstacles);
             empty_turns = if spells.iter().all(|spell| spell.figures.is_empty()) { empty_turns + 1 } else { 0 };
             if !spells.is_empty() && seconds > 0 {
@@ -140,7 +147,10 @@ impl Session<'_> {
             turn.obstacles.extend(self.obstacle(node, &output));
             for event in &output.events {
                 if let WorkerEvent::Soaked(soaked) = event {
-                    turn.spells.push(spell_of(soaked, vec![Endpoint { node: node.clone(), device: soaked.gpu.clone(), port: None }]));
+                    turn.spells.push(spell_of(
+                        soaked,
+                        vec![Endpoint { node: node.clone(), device: soaked.gpu.clone(), port: None }],
+                    ));
                 }
             }
         }

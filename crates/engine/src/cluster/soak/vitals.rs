@@ -93,7 +93,12 @@ impl Vitals {
             let sum = values(|name| is_own_damage(name) || name == Channel::LINK_DOWNS).reduce(i64::saturating_add);
             let before = std::mem::replace(&mut self.errors[node], sum);
             let errors = sum.map(|sum| sum.saturating_sub(before.unwrap_or(sum)).max(0));
-            self.readings.push(Reading { elapsed, node, errors, celsius: values(|name| name == Channel::CELSIUS).max() });
+            self.readings.push(Reading {
+                elapsed,
+                node,
+                errors,
+                celsius: values(|name| name == Channel::CELSIUS).max(),
+            });
         }
     }
 
@@ -108,12 +113,15 @@ impl Vitals {
 
     /// Call it before the turn itself is added.
     pub(super) fn add_turn(&mut self, soak: &mut Soak, seconds: u32) {
-        let mut by_node: BTreeMap<String, NodeVitals> = soak.vitals.drain(..).map(|own| (own.node.clone(), own)).collect();
+        let mut by_node: BTreeMap<String, NodeVitals> =
+            soak.vitals.drain(..).map(|own| (own.node.clone(), own)).collect();
         // The turn's measured seconds are its last.
         let lead = self.readings.last().map_or(0, |last| (last.elapsed.as_secs() as u32 + 1).saturating_sub(seconds));
         for Reading { elapsed, node, errors, celsius } in self.readings.drain(..) {
             let node = &self.names[node];
-            let own = by_node.entry(node.clone()).or_insert_with(|| NodeVitals { node: node.clone(), ..NodeVitals::default() });
+            let own = by_node
+                .entry(node.clone())
+                .or_insert_with(|| NodeVitals { node: node.clone(), ..NodeVitals::default() });
             let step = ((soak.seconds + (elapsed.as_secs() as u32).saturating_sub(lead)) / soak.step) as usize;
             errors.inspect(|count| own.errors.note(step, *count as f32, |a, b| a + b));
             celsius.inspect(|degrees| own.celsius.note(step, *degrees as f32, f32::max));
@@ -122,7 +130,8 @@ impl Vitals {
     }
 
     pub(super) fn note_incidents(&self, evidence: &mut Evidence) {
-        let mut incidents: Vec<&Incident> = self.incidents.values().filter(|incident| incident.rule != UNREAD).collect();
+        let mut incidents: Vec<&Incident> =
+            self.incidents.values().filter(|incident| incident.rule != UNREAD).collect();
         incidents.sort_by_key(|incident| incident.start);
         let mut record = WatchRecord::default();
         incidents.into_iter().for_each(|incident| record.add(incident.clone()));
@@ -133,8 +142,11 @@ impl Vitals {
         let (output, watched) = self.watch.finish(self.booted + uptime());
         self.take_incidents(output);
         self.note_incidents(evidence);
-        let unread = self.incidents.values().filter(|incident| incident.rule == UNREAD).flat_map(|incident| &incident.findings);
-        let skipped = unread.map(|finding| Skipped::new("a reading in the soak", &finding.observed).on(finding.subject.node.as_deref()));
+        let unread =
+            self.incidents.values().filter(|incident| incident.rule == UNREAD).flat_map(|incident| &incident.findings);
+        let skipped = unread.map(|finding| {
+            Skipped::new("a reading in the soak", &finding.observed).on(finding.subject.node.as_deref())
+        });
         evidence.skipped.extend(skipped.chain(watched.skipped));
     }
 }

@@ -12,7 +12,11 @@ pub(crate) struct Launch<'a> {
 impl<'a> Launch<'a> {
     /// The first is of the whole group, and the others split it.
     pub(crate) fn all(evidence: &'a Evidence) -> Vec<Self> {
-        let is_launch = |observation: &Observation| observation.metric == Metric::BusBandwidth && observation.is_live() && !observation.conditions.job.for_contract;
+        let is_launch = |observation: &Observation| {
+            observation.metric == Metric::BusBandwidth
+                && observation.is_live()
+                && !observation.conditions.job.for_contract
+        };
         let same_launch =
             |a: &Observation, b: &Observation| is_launch(a) && is_launch(b) && a.conditions.round == b.conditions.round;
         let launch = |observations: &'a [Observation]| match &observations[0].subject {

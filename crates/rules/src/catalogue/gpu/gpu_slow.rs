@@ -14,7 +14,12 @@ pub(crate) const RULE: Rule = Rule {
     source: "`test gpu`. Healthy GPUs at their power cap differ by some percent.",
     kind: Kind::Slowness,
     checks: "each GPU against its peers",
-    caused_by: &[&gpu::gpu_throttled::RULE, &gpu::gpu_hot::RULE, &gpu::gpu_mig_enabled::RULE, &gpu::gpu_memory_errors::RULE],
+    caused_by: &[
+        &gpu::gpu_throttled::RULE,
+        &gpu::gpu_hot::RULE,
+        &gpu::gpu_mig_enabled::RULE,
+        &gpu::gpu_memory_errors::RULE,
+    ],
     reproduce: stock::GPU,
     category: Category::Gpu,
     areas: &[],

@@ -63,14 +63,20 @@ struct Unmet {
 }
 
 /// The ports that make a node's count fall short, if they can be told from those that were never meant to count.
-fn lacking_ports(context: &Context, host: &Host, group: &Group, is_fast: impl Fn(&&Port) -> bool, missing: u32) -> Vec<Unmet> {
+fn lacking_ports(
+    context: &Context,
+    host: &Host,
+    group: &Group,
+    is_fast: impl Fn(&&Port) -> bool,
+    missing: u32,
+) -> Vec<Unmet> {
     let counts = |port: &&Port| port.is_active() && is_fast(port);
-    let mut others: Vec<&Port> = host.ports.iter().filter(|port| !counts(port) && !port.is_named_in(&group.uncabled)).collect();
-    let narrowings: [&dyn Fn(&Port) -> bool; 3] = [
-        &|_| true,
-        &|port| host.ports.iter().filter(counts).any(|good| good.is_like(port)),
-        &|port| context.roles.is(Role::Compute, host, port),
-    ];
+    let mut others: Vec<&Port> =
+        host.ports.iter().filter(|port| !counts(port) && !port.is_named_in(&group.uncabled)).collect();
+    let narrowings: [&dyn Fn(&Port) -> bool; 3] =
+        [&|_| true, &|port| host.ports.iter().filter(counts).any(|good| good.is_like(port)), &|port| {
+            context.roles.is(Role::Compute, host, port)
+        }];
     for (step, is_likely) in narrowings.into_iter().enumerate() {
         others.retain(|port| is_likely(port));
         // A port of another kind is named only if there is no other.

@@ -135,7 +135,9 @@ fn check_changes(context: &Context, out: &mut Assessor) {
 
 fn check_counts(context: &Context, out: &mut Assessor) {
     for (host, port) in context.evidence.ports().filter(|(host, _)| host.last_check.is_some()) {
-        for name in port.counters.iter().filter(|(name, count)| counters::is_saturated(name, **count)).map(|(name, _)| name) {
+        for name in
+            port.counters.iter().filter(|(name, count)| counters::is_saturated(name, **count)).map(|(name, _)| name)
+        {
             let why = "it is saturated, and counts no more until `perfquery -R` resets it";
             out.skip(Skipped::new(format!("the growth of {name} on {}", port.device), why).on(host.node.as_deref()));
         }
@@ -148,7 +150,8 @@ fn check_counts(context: &Context, out: &mut Assessor) {
         let read: Vec<(&str, u64, u64)> = DAMAGE.iter().filter_map(with_limit).collect();
         let over: Vec<&(&str, u64, u64)> = read.iter().filter(|(_, count, limit)| count > limit).collect();
         if let Some((_, count, limit)) = over.first() {
-            let is_shown = counters.is_growth() || over.iter().any(|(name, ..)| context.drains_over(counters.host, name));
+            let is_shown =
+                counters.is_growth() || over.iter().any(|(name, ..)| context.drains_over(counters.host, name));
             let (verdict, remedy) = if is_shown { (Verdict::Bad, &CABLE) } else { (Verdict::Fair, &REMEDY) };
             let since = if counters.is_growth() { "" } else { ", since they were last reset" };
             out.report(verdict, counters.subject.clone(), remedy)
@@ -156,7 +159,8 @@ fn check_counts(context: &Context, out: &mut Assessor) {
                     over.iter()
                         .map(|(name, count, _)| describe_count(name, *count))
                         .collect::<Vec<String>>()
-                        .join(", ") + &counters.span(),
+                        .join(", ")
+                        + &counters.span(),
                 )
                 .expected(format!("{limit} at most"))
                 .why(format!("these count damage on the wire{since}"))

@@ -46,7 +46,9 @@ fn check(context: &Context, out: &mut Assessor) {
                 .why("each one broke a connection of some job")
                 .shown_if(drains)
                 .origin(counters.origin);
-        } else if !counters.is_growth() && (failed > 0 || count("local_ack_timeout_err") > 0 || count("packet_seq_err") > 0) {
+        } else if !counters.is_growth()
+            && (failed > 0 || count("local_ack_timeout_err") > 0 || count("packet_seq_err") > 0)
+        {
             out.note("some RDMA requests were resent or failed since boot, as happens when jobs are killed; only growth matters");
         }
     }

@@ -77,7 +77,10 @@ fn check_soak(soak: &Soak, out: &mut Assessor) {
         let (subject, remedy) = match ends[..] {
             [one] => (one.into(), &INSIDE),
             [from, to] => (Subject::pair(from, to), &DRAIN),
-            _ => (Subject { groups: vec![hostlist::fold(ends.iter().map(|end| &end.node))], ..Subject::default() }, &ISOLATE),
+            _ => (
+                Subject { groups: vec![hostlist::fold(ends.iter().map(|end| &end.node))], ..Subject::default() },
+                &ISOLATE,
+            ),
         };
         out.report(Verdict::Bad, subject, remedy)
             .observed(format!("in the soak, {}", dip.failure.as_ref().map_or("", |failure| &failure.detail)))

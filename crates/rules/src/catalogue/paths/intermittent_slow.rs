@@ -71,14 +71,18 @@ fn check(context: &Context, out: &mut Assessor) {
 
 fn check_soak(context: &Context, out: &mut Assessor, case: &SoakCase) {
     let soak = case.soak;
-    let nodes = |tracks: &mut dyn Iterator<Item = usize>| hostlist::fold(tracks.map(|track| &soak.tracks[track].place.node));
+    let nodes =
+        |tracks: &mut dyn Iterator<Item = usize>| hostlist::fold(tracks.map(|track| &soak.tracks[track].place.node));
     for unsteady in &case.unsteady {
         let (dip, tracks, episodes) = (unsteady.typical(), unsteady.tracks(), unsteady.episodes());
-        let partners = nodes(&mut unsteady.dips.iter().flat_map(|dip| dip.ends.clone()).filter(|end| !tracks.contains(end)));
+        let partners =
+            nodes(&mut unsteady.dips.iter().flat_map(|dip| dip.ends.clone()).filter(|end| !tracks.contains(end)));
         let first = &soak.tracks[tracks[0]];
         let group = Subject { groups: vec![nodes(&mut tracks.iter().copied())], ..Subject::default() };
         let (subject, remedy, why) = match (unsteady.extent, &tracks[..]) {
-            (Extent::Track(_), _) if partners.is_empty() => ((&first.place).into(), &GPU, "its work stayed the same".to_owned()),
+            (Extent::Track(_), _) if partners.is_empty() => {
+                ((&first.place).into(), &GPU, "its work stayed the same".to_owned())
+            }
             (Extent::Track(_), _) => {
                 ((&first.place).into(), &LINK, format!("its partners were {partners}, which were steady with others"))
             }
@@ -104,7 +108,11 @@ fn check_soak(context: &Context, out: &mut Assessor, case: &SoakCase) {
             .expected(format!("a steady {}", show(soak, dip.usual)))
             .why(format!("{} of its own rate; {why}", percent(dip.share())))
             .figures_in(Some(figures))
-            .when(Some(When { first: episodes[0][0], last: episodes[episodes.len() - 1][1], count: episodes.len() as u64 }))
+            .when(Some(When {
+                first: episodes[0][0],
+                last: episodes[episodes.len() - 1][1],
+                count: episodes.len() as u64,
+            }))
             .category(soak.category)
             .shown_if(is_named && has_changed_midway);
     }
@@ -136,7 +144,9 @@ fn show(soak: &Soak, figure: f32) -> String {
 
 fn describe(soak: &Soak, unsteady: &Unsteady, episodes: &[[Timestamp; 2]]) -> String {
     const MOST_LISTED: usize = 4;
-    let one = |[start, end]: &[Timestamp; 2]| format!("{} for {}", start.strftime("%T"), span_text(seconds_between(*start, *end)));
+    let one = |[start, end]: &[Timestamp; 2]| {
+        format!("{} for {}", start.strftime("%T"), span_text(seconds_between(*start, *end)))
+    };
     let mut times: Vec<String> = episodes.iter().take(MOST_LISTED).map(one).collect();
     times.extend((episodes.len() > MOST_LISTED).then(|| format!("and {} more", episodes.len() - MOST_LISTED)));
     let failure = unsteady.dips.iter().find_map(|dip| dip.failure.as_ref());
@@ -162,7 +172,8 @@ fn check_rounds(out: &mut Assessor, rail: &RailBandwidth) {
             && !lasting.contains(&ends(flow.from, flow.to))
     };
     let dips: Vec<&Flow> = rail.flows.iter().filter(is_dip).collect();
-    let pairs: BTreeSet<(u32, [usize; 2])> = dips.iter().map(|flow| (flow.round, ends(flow.from, flow.to).into())).collect();
+    let pairs: BTreeSet<(u32, [usize; 2])> =
+        dips.iter().map(|flow| (flow.round, ends(flow.from, flow.to).into())).collect();
     if blame.boundary.is_some() {
         return;
     }

@@ -121,7 +121,8 @@ fn in_use(host: &Host) -> impl Iterator<Item = (&Interface, &Subnet, u32)> {
 fn peer_interfaces(evidence: &Evidence) -> Vec<Vec<(Subject, u32)>> {
     let mut subnets: BTreeMap<String, Vec<(&Host, &Interface, &Subnet, u32)>> = BTreeMap::new();
     for host in &evidence.hosts {
-        in_use(host).for_each(|(own, subnet, mtu)| subnets.entry(subnet.network()).or_default().push((host, own, subnet, mtu)));
+        in_use(host)
+            .for_each(|(own, subnet, mtu)| subnets.entry(subnet.network()).or_default().push((host, own, subnet, mtu)));
     }
     let mut groups: BTreeMap<String, Vec<(Subject, u32)>> = BTreeMap::new();
     for (network, members) in subnets {
@@ -129,7 +130,8 @@ fn peer_interfaces(evidence: &Evidence) -> Vec<Vec<(Subject, u32)>> {
         if members.iter().map(|(_, _, subnet, _)| subnet.address).collect::<BTreeSet<_>>().len() < members.len() {
             continue;
         }
-        for (host, own, _, mtu) in members.iter().filter(|(_, own, ..)| members.len() > 1 || own.pci_address.is_some()) {
+        for (host, own, _, mtu) in members.iter().filter(|(_, own, ..)| members.len() > 1 || own.pci_address.is_some())
+        {
             let key = if members.len() > 1 { &network } else { &own.name };
             groups.entry(key.clone()).or_default().push((device_subject(host, &own.name), *mtu));
         }
@@ -171,7 +173,8 @@ fn examples() -> Examples {
         cluster(2).tcp().read(LinkTest::Reach, |_, _| Reading { mtu: Some(9000), path_mtu: path, ..Reading::default() })
     };
     let audited = |network: u8, is_bridge: bool| {
-        let address = |node: usize| format!("10.{}.0.{}", usize::from(network) * node, if is_bridge { 1 } else { node + 1 });
+        let address =
+            |node: usize| format!("10.{}.0.{}", usize::from(network) * node, if is_bridge { 1 } else { node + 1 });
         let mut evidence = cluster(3).tcp().host(1, |host| host.interfaces[0].mtu = Some(1400)).done();
         for (node, host) in evidence.hosts.iter_mut().enumerate() {
             host.interfaces[0].addresses = vec![Subnet { address: address(node).parse().unwrap(), prefix: 24 }];

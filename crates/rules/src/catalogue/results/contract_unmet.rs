@@ -78,7 +78,10 @@ fn examples() -> Examples {
     let one_slow = || cluster(4).measure(|from, to| if from == 2 || to == 2 { 185.0 } else { 196.0 });
     let timed = |micros: fn(usize, usize) -> f64| {
         let latency = |time| Some(Latency { median: time, p99: time, max: time, samples: 9 });
-        cluster(4).read(LinkTest::Latency, |from, to| Reading { latency: latency(Seconds::micros(micros(from, to))), ..Reading::default() })
+        cluster(4).read(LinkTest::Latency, |from, to| Reading {
+            latency: latency(Seconds::micros(micros(from, to))),
+            ..Reading::default()
+        })
     };
     let in_twos = |test: OnPath| (test.from.node.as_str() < "n2") == (test.to.node.as_str() < "n2");
     let all_reduce = |rate: &str| format!("collective = [{{op = 'all-reduce', nodes = 2, bus_bandwidth = '{rate}'}}]");

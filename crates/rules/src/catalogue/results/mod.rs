@@ -1,6 +1,7 @@
 //! Results against what the hardware allows, and against each other.
 
 pub(crate) mod bandwidth_low;
+pub(crate) mod contract_unmet;
 pub(crate) mod cpu_frequency_unstable;
 pub(crate) mod hardware_not_stated;
 pub(crate) mod latency_high;
@@ -12,4 +13,3 @@ pub(crate) mod results_disagree;
 pub(crate) mod runs_not_comparable;
 pub(crate) mod test_cpu_limited;
 pub(crate) mod test_not_across_nodes;
-pub(crate) mod contract_unmet;

@@ -59,7 +59,10 @@ fn check(context: &Context, out: &mut Assessor) {
                 .why(
                     "losing this machine's own network or a jump host looks like this, so it says nothing of the nodes",
                 )
-                .with("stopped", evidence.invocation.run.as_deref().filter(|_| evidence.can_be_resumed()).unwrap_or_default())
+                .with(
+                    "stopped",
+                    evidence.invocation.run.as_deref().filter(|_| evidence.can_be_resumed()).unwrap_or_default(),
+                )
                 .category(first.category);
         }
     }
