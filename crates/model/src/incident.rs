@@ -116,6 +116,11 @@ pub struct BlindSpot {
     pub why: String,
 }
 
+impl BlindSpot {
+    /// As `what`.
+    pub const PROBES: &str = "probes";
+}
+
 /// What only a watch can see. Rules turn it into the findings of an incident, and it is not stored.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Symptom {

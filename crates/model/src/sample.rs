@@ -62,6 +62,8 @@ impl Channel {
     /// Before correction, in errors for each 10^15 bits.
     pub const RAW_ERROR_RATE: &str = "raw_errors_per_petabit";
 
+    pub const PCIE_LANES: &str = "lanes";
+    pub const PCIE_MEGATRANSFERS: &str = "megatransfers_per_second";
     pub const PCIE_CORRECTED: &str = "corrected_errors";
     pub const PCIE_UNCORRECTED: &str = "uncorrected_errors";
 
@@ -75,6 +77,10 @@ impl Channel {
     pub const NVLINK_RECOVERIES: &str = "nvlink_recoveries";
     pub const NVLINKS_UP: &str = "nvlinks_up";
     pub const NVLINKS_DOWN: &str = "nvlinks_down";
+    /// 1 if it has joined the NVSwitch fabric.
+    pub const IN_FABRIC: &str = "in_fabric";
+    /// A bit for each of `FabricProblem::ALL`.
+    pub const FABRIC_PROBLEMS: &str = "fabric_problems";
     pub const REMAP_PENDING: &str = "remap_pending";
     pub const REMAP_FAILED: &str = "remap_failed";
     /// A place in `Recovery::ALL`.

@@ -69,7 +69,7 @@ pub struct Dip {
     pub turn: u32,
     pub start: Timestamp,
     pub seconds: u32,
-    /// The mean, and what it was otherwise.
+    /// The median, and what it was otherwise.
     pub rate: f32,
     pub usual: f32,
     /// The turn was slow from start to end, as a path through a shared uplink is.
@@ -92,6 +92,10 @@ pub struct Spell {
     pub cpu_wait: f32,
     pub is_cpu_bound: bool,
     pub failure: Option<Failure>,
+}
+
+fn quantile(figures: &[f32], share: f64) -> f32 {
+    stats::quantile(figures.iter().map(|figure| f64::from(*figure)), share).unwrap_or(0.0) as f32
 }
 
 impl Strip {
@@ -174,8 +178,7 @@ impl Soak {
 
     fn add_spell(&mut self, spell: &Spell, ends: Vec<usize>, seconds: u32) {
         let figures = &spell.figures[..spell.figures.len().min(seconds as usize)];
-        let level =
-            stats::quantile(figures.iter().map(|figure| f64::from(*figure)), LEVEL_QUANTILE).unwrap_or(0.0) as f32;
+        let level = quantile(figures, LEVEL_QUANTILE);
         let mut usual = f32::INFINITY;
         for (order, &end) in ends.iter().enumerate() {
             let track = &mut self.tracks[end];
@@ -204,7 +207,7 @@ impl Soak {
                 self.add_dip(Dip {
                     start: spell.start + SignedDuration::from_secs(second),
                     seconds: run.len() as u32,
-                    rate: run.iter().sum::<f32>() / run.len() as f32,
+                    rate: quantile(run, 0.5),
                     usual: level,
                     is_whole_turn: false,
                     failure: None,
@@ -267,7 +270,7 @@ mod tests {
         soak.add_turn(&[flow("c", "b", &[40.0; 5])], 5);
         soak.add_turn(&[flow("a", "b", &[50.0; 5])], 5);
         let outline = |dip: &Dip| (dip.turn, dip.start.as_second(), dip.seconds, dip.rate, dip.is_whole_turn);
-        assert_eq!(soak.dips.iter().map(outline).collect::<Vec<_>>(), [(0, 1, 2, 25.0, false), (2, 0, 5, 50.0, true)]);
+        assert_eq!(soak.dips.iter().map(outline).collect::<Vec<_>>(), [(0, 1, 2, 20.0, false), (2, 0, 5, 50.0, true)]);
         assert_eq!((soak.seconds_left(), soak.tracks[0].seconds, soak.tracks[0].lowest.0[7]), (0, 10, None));
     }
 }

@@ -26,7 +26,8 @@ pub(crate) struct LiveView {
 impl LiveView {
     /// None unless the input and the output are a terminal that this job has in the foreground.
     pub(crate) fn open(live: LiveWatch, quit: Arc<Notify>) -> Option<Self> {
-        let is_in_front = rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
+        let is_in_front =
+            rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp());
         if !is_in_front || !io::stdout().is_terminal() || std::env::var("TERM").is_ok_and(|name| name == "dumb") {
             return None;
         }

@@ -16,6 +16,8 @@ pub enum Look {
     Readings,
     /// One node's ports, beside the best that they have been; or all nodes' ports, beside each other.
     Ports,
+    /// One node's cards and their slots.
+    Cards,
     Messages,
     Contact,
     Probes,
@@ -37,9 +39,12 @@ impl Look {
                 "gpu-lost",
                 "gpu-reset-required",
                 "nvlink-down",
+                "nvlink-fabric-unhealthy",
+                "fabric-manager-down",
                 "not-watched",
             ],
             Self::Ports => &["port-down", "link-degraded", "adapter-missing", "bond-member-down"],
+            Self::Cards => &["pcie-link-narrow", "pcie-link-slow", "expectation-unmet"],
             Self::Messages => return RULES.iter().copied().filter(|rule| rule.kind == Kind::Fault).collect(),
             Self::Contact => &["node-unreachable", "agent-not-started"],
             Self::Probes => &["packet-loss", "latency-high", "pair-unreachable"],
@@ -77,7 +82,7 @@ mod tests {
 
     #[test]
     fn every_id_is_a_rules() {
-        let looks = [Look::Readings, Look::Ports, Look::Contact, Look::Probes, Look::Fabric];
-        assert_eq!(looks.map(|look| look.rules().len()), [12, 4, 2, 3, 7]);
+        let looks = [Look::Readings, Look::Ports, Look::Cards, Look::Contact, Look::Probes, Look::Fabric];
+        assert_eq!(looks.map(|look| look.rules().len()), [14, 4, 3, 2, 3, 7]);
     }
 }

@@ -111,10 +111,19 @@ impl Watch {
         let can_see = |seen: &Sighting| {
             self.sources.contains(&seen.source) && seen.nodes.iter().all(|node| self.places.contains_key(node))
         };
-        let saved = serde_json::from_str::<Saved>(saved)
-            .ok()
-            .filter(|saved| saved.signs.iter().all(|sign| can_see(&sign.seen)));
-        saved.map(|saved| self.tracker.inherit(id, saved)).is_some()
+        let Ok(saved) = serde_json::from_str::<Saved>(saved) else { return false };
+        if saved.signs.iter().all(|sign| can_see(&sign.seen)) {
+            self.tracker.inherit(id, saved);
+            return true;
+        }
+        let mut seen = saved.signs.iter().map(|sign| &sign.seen);
+        if let Some(seen) = seen.find(|seen| seen.nodes.iter().any(|node| self.places.contains_key(node))) {
+            let (rule, nodes) = (&seen.finding.rule, hostlist::fold(&seen.nodes));
+            let text =
+                format!("an earlier watch left {rule} open on {nodes}; this one lacks its nodes, probes or sweeps");
+            self.notes.push(Note::new(rule, text));
+        }
+        false
     }
 
     /// Call it after `inherit`.
@@ -155,6 +164,10 @@ impl Watch {
         let probes = std::mem::take(&mut sample.probes);
         probes.iter().for_each(|counts| self.record_probes(place, counts, at));
         self.nodes[place].take_sample(&sample, at, &mut Court { base: &self.base, tracker: &mut self.tracker });
+        // By now a driver's slower values have been read too.
+        if self.nodes[place].samples == 2 {
+            self.store_memory(place);
+        }
         for counts in probes {
             let Some(rail) = self.rails.get_mut(counts.rail) else { continue };
             let Some(load) =
@@ -182,9 +195,13 @@ impl Watch {
         let node = &mut self.nodes[place];
         let summary = node.recorder.end_block(&node.name, self.clock);
         self.tally.add(&node.name, &node.layout, &summary);
-        self.output.entries.extend(
-            node.memory(self.clock.offset()).map(|document| WatchEntry::Memory { node: node.name.clone(), document }),
-        );
+        self.store_memory(place);
+    }
+
+    fn store_memory(&mut self, place: usize) {
+        let node = &self.nodes[place];
+        let document = node.memory(self.clock.offset());
+        self.output.entries.extend(document.map(|document| WatchEntry::Memory { node: node.name.clone(), document }));
     }
 
     /// Samples resume at this time.
@@ -340,6 +357,9 @@ impl Watch {
             }
             if let Some(event) = update.event {
                 self.announce(event, &incident);
+                let places: Vec<usize> =
+                    incident.node_names().iter().filter_map(|name| self.places.get(name).copied()).collect();
+                places.into_iter().for_each(|place| self.store_memory(place));
             }
             self.output.entries.push(WatchEntry::Incident(Box::new(incident), update.saved));
         }
@@ -384,7 +404,7 @@ impl Witness for Witnesses<'_> {
         let of_nodes = || seen.nodes.iter().map(of_node).min().flatten();
         match seen.source {
             Source::Fabric => self.swept_until,
-            Source::Probes => self.rails.iter().filter_map(|rail| rail.judged_until).max().min(of_nodes()),
+            Source::Probes => self.rails.iter().filter_map(RailMesh::well_judged_until).max().min(of_nodes()),
             Source::Readings | Source::Messages | Source::Contact => of_nodes(),
         }
     }

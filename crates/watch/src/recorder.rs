@@ -43,7 +43,8 @@ pub(crate) fn rate_of(growth: i64, elapsed: Millis) -> f64 {
 impl Recorder {
     pub(crate) fn use_layout(&mut self, layout: Arc<SampleLayout>, at: Millis) {
         self.extents = vec![None; layout.channels.len()];
-        self.changed_at = vec![at; layout.channels.len()];
+        // Channels that are added at the end must not disturb the rates of the others.
+        self.changed_at.resize(layout.channels.len(), at);
         self.layout = layout;
     }
 

@@ -89,8 +89,11 @@ impl Watch {
 
     /// Probes were asked for, so their absence is not good.
     fn unprobed(&self) -> Vec<BlindSpot> {
-        let unread =
-            |subject: Subject, why: &str| BlindSpot { subject, what: "probes".to_owned(), why: why.to_owned() };
+        let unread = |subject: Subject, why: &str| BlindSpot {
+            subject,
+            what: BlindSpot::PROBES.to_owned(),
+            why: why.to_owned(),
+        };
         let mut all = Vec::new();
         for mesh in &self.rails {
             let failed = mesh
@@ -103,7 +106,7 @@ impl Watch {
             && all.is_empty()
         {
             let why = if self.rails.is_empty() {
-                "no two nodes share a network"
+                "no two nodes share a network of the kind that was asked for"
             } else {
                 "no two nodes probed for long enough; it takes 10 s"
             };

@@ -55,12 +55,12 @@ impl Tally {
         let is_congestion = |name: &str| {
             [
                 "pause", "pfc", "xoff", "wait", "cnp", "ecn", "discard", "missed", "out_of", "retrans", "seq_err",
-                "timeout",
+                "timeout", "_cqe_", "retries",
             ]
             .iter()
             .any(|word| name.contains(word))
         };
-        notes.extend(self.growth("congestion", "waits, drops and resends", is_congestion));
+        notes.extend(self.growth("congestion", "waits, drops, resends and failed requests", is_congestion));
         notes.extend(self.growth("link-errors", "damage", |name| harmless_count(name).is_some()));
         notes.extend(self.growth("corrected", "corrected errors", |name| {
             [Channel::PCIE_CORRECTED, Channel::ECC_CORRECTED].contains(&name)
@@ -79,7 +79,11 @@ impl Tally {
     fn probes(&self) -> Option<Note> {
         let received = self.0.get(Channel::PROBES_RECEIVED)?.sum;
         let lost = self.0.get(Channel::PROBES_LOST).map_or(0, |lost| lost.sum);
-        let mut text = format!("{} arrived, and {lost} did not", counted(received as usize, "probe"));
+        let mut text = format!("{} arrived", counted(received as usize, "probe"));
+        // A probe is known to be lost only when a later one arrives.
+        if lost > 0 {
+            text += &format!(", and at least {lost} did not");
+        }
         if let Some(Figure { most, place, .. }) = self.0.get(Channel::NETWORK_MICROS) {
             text += &format!("; the longest round trip was {}, at {place}", Seconds::micros(*most as f64));
         }

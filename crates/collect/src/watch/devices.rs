@@ -14,16 +14,21 @@ use crate::Root;
 use crate::interfaces::INTERFACES;
 use crate::rdma::DEVICES;
 
+const PCI_DEVICES: &str = "/sys/bus/pci/devices";
+
 /// A file of sysfs takes 0.2% of the time at most. Most of that is spent waiting for the firmware.
 const REST_OF_A_FILE: u32 = 500;
 /// A call of a driver keeps a core busy.
 const REST_OF_A_CALL: u32 = 2000;
 
+/// A link that retrains does not say so, and reading it goes to the device.
+const LINK_PERIOD: Duration = Duration::from_secs(15);
+
 pub(super) struct Devices {
     pub inventory: Inventory,
     pub pool: Pool,
     interval: Duration,
-    /// Each RDMA device and watched interface, with its folder's inode, which is new if the driver made it anew.
+    /// Each RDMA device, GPU and watched interface, with its folder's inode, which is new if the driver made it anew.
     folders: Vec<(String, Option<u64>)>,
     rdma_names: Vec<String>,
 }
@@ -78,6 +83,9 @@ impl Devices {
             let path = format!("{INTERFACES}/{}", part.device);
             devices.folders.push((path.clone(), inode(root, &path)));
         }
+        for path in host.gpus.iter().map(|gpu| format!("{PCI_DEVICES}/{}", gpu.id)) {
+            devices.folders.push((path.clone(), inode(root, &path)));
+        }
         devices.inventory.host = host;
         devices
     }
@@ -122,17 +130,42 @@ impl Devices {
         Source { part, what, channels, importance, period, rest: REST_OF_A_CALL, delay: Duration::ZERO }
     }
 
+    fn add_link_value(
+        &mut self,
+        part: usize,
+        folder: &Folder,
+        name: &str,
+        file: &'static str,
+        parse: fn(&str) -> Option<i64>,
+    ) {
+        if folder.read(file, parse).is_ok() {
+            let source = self.file(part, name, false, Importance::Informative);
+            self.pool.add(Source { period: source.period.max(LINK_PERIOD), ..source }, folder.reader(file, parse));
+        }
+    }
+
     /// Errors on a link are counted by the device that received the packet, which may be the bridge above a card.
     fn add_pcie(&mut self, root: &Root, host: &Host) {
         let adapters = host.ports.iter().filter_map(|port| port.pci_address.as_ref());
         let cards = adapters.chain(host.gpus.iter().map(|gpu| &gpu.id)).filter_map(|address| host.pci_device(address));
         let paths = cards.flat_map(|card| std::iter::once(card).chain(host.pci_ancestors(card)));
         for address in paths.map(|device| &device.address).collect::<BTreeSet<&String>>() {
-            let folder = Folder::open(root, &format!("/sys/bus/pci/devices/{address}"));
-            let Some(folder) = folder.filter(|folder| folder.has("aer_dev_correctable")) else { continue };
+            let Some(folder) = Folder::open(root, &format!("{PCI_DEVICES}/{address}")) else { continue };
             let is_gpu = host.gpus.iter().any(|gpu| gpu.id == *address);
             let part = Part::new(PartKind::Pci, address, None);
             let part = self.add_part(part, if is_gpu { address.clone() } else { format!("{address}/1") });
+            let is_adapter = host.ports.iter().any(|port| port.pci_address.as_ref() == Some(address));
+            if is_gpu || is_adapter {
+                self.add_link_value(part, &folder, Channel::PCIE_LANES, "current_link_width", |text| text.parse().ok());
+            }
+            // An idle GPU lowers its link's speed.
+            if is_adapter {
+                let speed = |text: &str| Some((1e3 * text.split(' ').next()?.parse::<f64>().ok()?) as i64);
+                self.add_link_value(part, &folder, Channel::PCIE_MEGATRANSFERS, "current_link_speed", speed);
+            }
+            if !folder.has("aer_dev_correctable") {
+                continue;
+            }
             let source = self.file(part, Channel::PCIE_CORRECTED, true, Importance::Judged);
             self.pool.add(source, folder.reader("aer_dev_correctable", aer_total));
             let source = self.file(part, Channel::PCIE_UNCORRECTED, true, Importance::Judged);

@@ -20,13 +20,15 @@ const VITALS: [(&str, bool); 6] = [
     (Channel::ECC_UNCORRECTED, true),
 ];
 const LOST: [Option<i64>; 6] = [Some(1), None, None, None, None, None];
-const STATE: [(&str, bool); 6] = [
+const STATE: [(&str, bool); 8] = [
     (Channel::TOP_MEGAHERTZ, false),
     (Channel::NVLINKS_UP, false),
     (Channel::NVLINKS_DOWN, false),
     (Channel::REMAP_PENDING, false),
     (Channel::REMAP_FAILED, false),
     (Channel::RECOVERY, false),
+    (Channel::IN_FABRIC, false),
+    (Channel::FABRIC_PROBLEMS, false),
 ];
 
 pub(super) fn add_all(devices: &mut Devices, host: &Host) {
@@ -93,5 +95,7 @@ fn state(monitor: &dyn Monitor) -> Values {
         gpu.remap_pending.map(i64::from),
         gpu.remap_failed.map(i64::from),
         gpu.recovery.map(|action| action as i64),
+        gpu.in_fabric.map(i64::from),
+        gpu.fabric.problems.map(|problems| problems.into_iter().map(|problem| 1 << problem as i64).sum()),
     ])
 }

@@ -78,7 +78,7 @@ impl Sampler {
             if old != value {
                 sample.values.push((channel, value));
             }
-            if has_come_up(devices, old, (channel, value)) {
+            if outdates_survey(devices, old, (channel, value)) {
                 self.next_survey = self.next_survey.min(self.last_survey + SURVEY_AT_MOST);
             }
         }
@@ -117,11 +117,13 @@ impl Sampler {
     }
 }
 
-fn has_come_up(devices: &Devices, old: Option<i64>, (channel, value): NewValue) -> bool {
-    old.is_some()
-        && old != value
-        && value == Some(Channel::ACTIVE)
-        && devices.inventory.layout.channels[channel].name == Channel::STATE
+/// A port has come up, or a PCIe link has retrained.
+fn outdates_survey(devices: &Devices, old: Option<i64>, (channel, value): NewValue) -> bool {
+    let is_telling = || match devices.inventory.layout.channels[channel].name.as_str() {
+        Channel::STATE => value == Some(Channel::ACTIVE),
+        name => [Channel::PCIE_LANES, Channel::PCIE_MEGATRANSFERS].contains(&name),
+    };
+    old.is_some() && old != value && is_telling()
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ use crate::{Config, NamedCluster};
 const MAX_BUFFERS: Bytes = Bytes::gib(2);
 /// Queue pairs or streams of one node at one time. Each stream is a thread.
 const MAX_CONNECTIONS: usize = 4096;
+const LONGEST_PROBED_INTERVAL: Seconds = Seconds(5.0);
 
 fn refuse(flag: &'static Flag, message: String) -> Result<(), OptionError> {
     Err(OptionError::new(flag, message))
@@ -90,6 +91,8 @@ fn validate_watch(request: &ClusterRequest) -> Result<(), OptionError> {
         refuse(&PROBE, format!("the options for probes need {PROBE}"))
     } else if request.watch.probe && request.nodes.len() < 2 && request.pods.selector.is_none() {
         refuse(&PROBE, format!("{PROBE} sends packets between nodes, so it needs two or more in {NODES}"))
+    } else if request.watch.probe && request.watch.interval() > LONGEST_PROBED_INTERVAL {
+        refuse(&PROBE, format!("{PROBE} tells loss by several samples in a row, so {WATCH_INTERVAL} can be 5s at most"))
     } else {
         Ok(())
     }

@@ -11,22 +11,22 @@ use tempfile::{TempDir, tempdir};
 
 use crate::support::*;
 
-const CARD: &str = "sys/bus/pci/devices/0000:34:00.0";
-const GOVERNOR: &str = "sys/devices/system/cpu/cpufreq/policy3/scaling_governor";
+pub(crate) const CARD: &str = "sys/bus/pci/devices/0000:34:00.0";
+pub(crate) const GOVERNOR: &str = "sys/devices/system/cpu/cpufreq/policy3/scaling_governor";
 const STATISTICS: &str = "sys/module/nvidia_fs/parameters/rw_stats_enabled";
 
 /// A saved node in `node`, under a folder that is also railcheck's home.
-struct Saved(TempDir);
+pub(crate) struct Saved(pub TempDir);
 
 impl Saved {
-    fn with(files: &[(&str, &str)]) -> Self {
+    pub(crate) fn with(files: &[(&str, &str)]) -> Self {
         let saved = Self(tempdir().unwrap());
         write_gpu_node(&saved.path("")).unwrap();
         write_files(&saved.path(""), files);
         saved
     }
 
-    fn path(&self, file: &str) -> PathBuf {
+    pub(crate) fn path(&self, file: &str) -> PathBuf {
         self.0.path().join("node").join(file)
     }
 
@@ -37,26 +37,26 @@ impl Saved {
         fs::write(file, config).unwrap();
     }
 
-    fn output(&self, arguments: &str) -> Output {
+    pub(crate) fn output(&self, arguments: &str) -> Output {
         local(self.0.path(), arguments).current_dir(self.0.path()).output().unwrap()
     }
 
-    fn report(&self, arguments: &str) -> Report {
+    pub(crate) fn report(&self, arguments: &str) -> Report {
         Report::of(self.output(&format!("{} --format json", arguments.trim())))
     }
 
-    fn check(&self, flags: &str) -> Report {
+    pub(crate) fn check(&self, flags: &str) -> Report {
         self.report(&format!("check --root node {flags}"))
     }
 
     /// The exit status and standard output.
-    fn text(&self, arguments: &str) -> (i32, String) {
+    pub(crate) fn text(&self, arguments: &str) -> (i32, String) {
         let output = self.output(arguments.trim());
         (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
     }
 }
 
-fn unpacked(archive: &Path, member: &str) -> String {
+pub(crate) fn unpacked(archive: &Path, member: &str) -> String {
     output_of(Command::new("tar").arg("xzOf").arg(archive).args(["--wildcards", &format!("*{member}")])).unwrap()
 }
 
@@ -155,10 +155,7 @@ fn a_site_file_is_written_held_against_the_node_and_can_silence_until_a_day() {
     saved.check("--expect site.toml").expect("good", &[]);
     write_files(&saved.path(CARD), &[("infiniband/mlx5_3/ports/1/state", "1: DOWN")]);
     let report = saved.check("--expect site.toml");
-    assert_eq!(
-        report.expect("bad", &["expectation-unmet gpu07", "port-down gpu07"]).text(0, "observed"),
-        "live ports at 400 Gb/s 7"
-    );
+    assert_eq!(report.expect("bad", &["port-down gpu07", "expectation-unmet gpu07"]).text(1, "observed"), "down");
     let with_site = |text: &str| {
         fs::write(saved.0.path().join("other.toml"), text).unwrap();
         saved.check("--expect other.toml")
@@ -438,6 +435,31 @@ fn in_a_guest_the_readings_equal_those_of_lspci_and_ethtool_and_fixes_are_undone
     assert_eq!(settings(), "20000\n{ \"nvtx\": false }\n");
     as_root(&format!("{BINARY} fix --undo"));
     assert_eq!(settings(), "777\n{ \"nvtx\": true }\n");
+
+    a_fleet_is_fixed_and_a_node_that_refuses_is_named(&lab);
+}
+
+fn a_fleet_is_fixed_and_a_node_that_refuses_is_named(lab: &Lab) {
+    let fix = |arguments: &str| {
+        let output = lab.command(BINARY).arg("fix").args(arguments.split(' ')).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let length = || lab.on("n1", "cat /sys/class/net/eth0/tx_queue_len").unwrap();
+    let (status, text) = fix("--nodes n1 --apply --yes");
+    assert!(status == 2 && text.contains("n1") && text.contains("Permission denied"), "{text}");
+
+    let as_root = "--nodes root@n1 --agent-dir /run/agent";
+    assert!(fix(as_root).1.contains("txqueuelen 20000") && fix(&format!("{as_root} --apply")).0 == 2);
+    assert_eq!(length(), "777\n");
+    let (status, text) = fix(&format!("{as_root} --apply --yes"));
+    assert_eq!((status, length().as_str()), (0, "20000\n"), "{text}");
+    let (status, text) = fix(&format!("{as_root} --undo"));
+    assert_eq!((status, length().as_str()), (0, "777\n"), "{text}");
+
+    lab.sh(&format!("{BINARY} fix --nodes n1 --persist ansible > keep.yml; grep 20000 keep.yml")).unwrap();
+    lab.sh("LC_ALL=C.UTF-8 ANSIBLE_HOME=$PWD ansible-playbook --syntax-check -i n1, keep.yml < /dev/null").unwrap();
+    lab.sh(&format!("{BINARY} fix --nodes n1 --persist > keep.sh; shellcheck keep.sh; grep udev/rules.d keep.sh"))
+        .unwrap();
 }
 
 #[test]

@@ -39,6 +39,8 @@ fn every_operation_runs_on_mpi_and_splitting_names_a_slow_node() {
     (1..=4).for_each(|node| lab.shape(node, "200mbit").unwrap());
     let flags = "--nodes n[1-4] --link 100M --op allgather --max-size 2MiB";
     collective(flags).expect("good", &[]);
+    let soaked = collective(&format!("{flags} --soak 4s"));
+    assert_eq!(soaked.0["soak"]["seconds"].as_f64(), Some(4.0), "{:#}", soaked.0);
     lab.shape(3, "25mbit").unwrap();
     let report = collective(flags);
     assert_eq!(report.expect("bad", &["slow-node n3"]).0["exclude"], "n3");
@@ -74,6 +76,19 @@ fn ranks_meet_without_mpi_and_a_faulty_node_is_named() {
     assert!(late.0["findings"].to_string().contains("on n2 never arrived"), "{:#}", late.0);
     assert_eq!(run("sockets@n1").findings(), ["nccl-on-sockets n1"]);
     assert!(lab.sh("pgrep -f 'worke[r] --child'").is_err());
+}
+
+#[test]
+fn a_contract_is_held_against_every_group_and_a_soak_changes_the_groups() {
+    let Some(lab) = with_stand_ins(4) else { return };
+    let line = "[[contract.collective]]\nop = \"all-gather\"\nnodes = 2\nbus_bandwidth = \"40Mb/s\"\n";
+    write_files(lab.folder(), &[("site.toml", line)]);
+    let flags = "--nodes n[1-4] --gpus 1 --op allgather --max-size 1MiB --expect site.toml";
+    let healthy = on_gpus(&lab, "", &format!("{flags} --soak 6s"));
+    assert_eq!(healthy.0["contract"]["lines"][0]["passed"], "n[1-4]", "{:#}", healthy.0);
+    assert_eq!((healthy.0["soak"]["seconds"].as_f64(), &healthy.0["soak"]["turns"]), (Some(6.0), &3.into()));
+    let slow = on_gpus(&lab, "slow@n2", flags);
+    assert_eq!(slow.0["contract"]["lines"][0]["failed"], "n2", "{:#}", slow.0);
 }
 
 #[test]

@@ -51,6 +51,35 @@ fn copies_are_graded_by_the_link_under_load() {
     assert_eq!(faults(&copies("NCCL_STAND_IN=stuck-copy")), ["test-failed 0000:23:00.0"]);
 }
 
+#[test]
+fn a_gpu_that_is_slow_or_wrong_is_named_and_the_burn_in_finds_one_that_throttles() {
+    let Some(lab) = gpu_node() else { return };
+    let test = |fault: &str, flags: &str| {
+        with(&lab, &format!("NCCL_STAND_IN={fault}"), &format!("test gpu --size 1MiB {flags}"))
+    };
+    // Copies this small are not graded.
+    let own_faults = |report: &Report| -> Vec<String> {
+        faults(report)
+            .into_iter()
+            .filter(|fault| !fault.starts_with("gpu-copy-slow") && fault != "no-reference -")
+            .collect()
+    };
+    let without = test("slow-memory", "");
+    assert!(without.0["skipped"].to_string().contains("cuBLAS was not found"), "{:#}", without.0);
+    assert_eq!(own_faults(&without), ["gpu-slow 0000:23:00.0"]);
+
+    build_stand_ins(&lab, &[("cublas", "libcublas.so.12 -lm libcuda.so.1")]);
+    let healthy = test("", "--soak 4s");
+    assert_eq!((own_faults(&healthy).len(), healthy.0["soak"]["seconds"].as_f64()), (0, Some(4.0)), "{:#}", healthy.0);
+    // The stand-in takes 4 ms for a product of side 512.
+    let flops = healthy.points("compute")[0]["flops_per_s"].as_f64().unwrap();
+    assert!((flops / (2.0 * 512f64.powi(3) / 0.004) - 1.0).abs() < 0.1, "{flops}");
+    assert_eq!(own_faults(&test("slow-product", "")), ["gpu-slow 0000:23:00.0"]);
+    assert_eq!(own_faults(&test("wrong-product", "")), ["data-corrupted 0000:23:00.0"]);
+    assert!(test("old-blas", "").0["skipped"].to_string().contains("may not fit this driver"));
+    assert!(own_faults(&test("throttled", "--soak 18s")).contains(&"intermittent-slow 0000:23:00.0".to_owned()));
+}
+
 /// The GPUs of the last run, as the history has them.
 fn stored_gpus(lab: &Lab, report: &Report) -> Vec<Gpu> {
     let history = railcheck_store::History::open(&lab.folder().join("home/history.sqlite")).unwrap();

@@ -38,6 +38,14 @@ fn every_operation_moves_verified_data(lab: &Lab) {
         assert!(latency[0]["seconds"].as_f64().unwrap() > 0.0 && latency[0]["verified_bytes"].as_u64().unwrap() >= 7);
     }
 
+    let soaked = run(lab, "test bandwidth --nodes n[1-2] --link 20M --duration 1s --qp 2 --soak 4s");
+    let rates = soaked.0["soak"]["plots"][0]["values"].as_array().unwrap();
+    assert!(
+        rates.len() == 4 && rates.iter().all(|rate| (5e6..22e6).contains(&rate.as_f64().unwrap())),
+        "{:#}",
+        soaked.0
+    );
+
     let alone = "ssh n1 '.cache/railcheck/railcheck-agent-* diagnose --duration 500ms --format json'";
     let report = Report::of(lab.command("sh").args(["-c", alone]).output().unwrap());
     assert_eq!(faults(&report), [""; 0], "{:#}", report.0);

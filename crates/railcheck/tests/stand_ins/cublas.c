@@ -53,7 +53,7 @@ int cublasGemmEx(Handle *handle, int op_a, int op_b, int m, int n, int k, const 
     REQUIRE(m == n && n == k && lda == m && ldb == k && ldc == m);
     if (planted("old-blas")) return ARCH_MISMATCH;
     if (!handle->product) handle->product = multiply((uint16_t *)behind(a), (uint16_t *)behind(b), n);
-    float *result = (float *)behind(c);
+    float *result = (void *)behind(c);
     /* With a beta of zero, the result need not hold valid numbers. */
     for (int place = 0; place < m * n; place++) result[place] = *alpha * handle->product[place] + (*beta ? *beta * result[place] : 0);
     if (has(handle, "wrong-product")) result[n + 1] += 1;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use railcheck_model::*;
 
 use super::bandwidth::RailBandwidth;
+use super::collective::CollectiveCase;
 use super::counters::{LINK_DOWNS, is_own_damage};
 use super::dips::is_corrupt;
 use super::platforms::gigabytes;
@@ -95,7 +96,7 @@ pub(crate) fn terms(context: &Context) -> Vec<Term> {
     for line in &contract.collectives {
         let what = format!("{} on {}", line.operation, counted(line.node_count.get(), "node"));
         let limit = format!("{} or more", gigabytes(line.bus_bandwidth.value));
-        let term = term(&what, limit, Category::Collective, of_collective(evidence, line));
+        let term = term(&what, limit, Category::Collective, of_collective(context, line));
         let is_own_test = evidence.purpose == Purpose::Diagnose || !term.results.is_empty();
         terms.push(Term {
             was_asked: term.was_asked && is_own_test && line.node_count.get() <= nodes(evidence).len(),
@@ -202,8 +203,11 @@ fn of_latency(evidence: &Evidence, most: Seconds) -> Vec<Attempt> {
     of_members.chain(of_pairs).chain(measured().flat_map(|rail| absent_from(evidence, rail))).collect()
 }
 
-/// A group passes or fails as one. A node that is also in a group that passed has shown that it can.
-fn of_collective(evidence: &Evidence, line: &CollectiveTerm) -> Vec<Attempt> {
+/// A group passes or fails as one. A node that is also in a group that passed has shown that it can, and one
+/// beside a node that is known to be at fault has shown nothing.
+fn of_collective(context: &Context, line: &CollectiveTerm) -> Vec<Attempt> {
+    let evidence = context.evidence;
+    let culprits: BTreeSet<&String> = context.collectives.iter().flat_map(CollectiveCase::culprits).collect();
     let is_of_line = |test: &&Observation| {
         let Conditions { job, round, collective, .. } = &*test.conditions;
         test.metric == Metric::BusBandwidth
@@ -241,7 +245,9 @@ fn of_collective(evidence: &Evidence, line: &CollectiveTerm) -> Vec<Attempt> {
     let passes = attempts.iter().filter(|attempt| attempt.outcome == Acceptance::Pass);
     let cleared: BTreeSet<String> = passes.flat_map(|attempt| attempt.nodes.clone()).collect();
     for attempt in attempts.iter_mut().filter(|attempt| attempt.outcome != Acceptance::Pass) {
-        if !attempt.nodes.iter().all(|node| cleared.contains(node)) {
+        if attempt.nodes.iter().any(|node| culprits.contains(node)) {
+            attempt.nodes.retain(|node| culprits.contains(node));
+        } else if !attempt.nodes.iter().all(|node| cleared.contains(node)) {
             attempt.nodes.retain(|node| !cleared.contains(node));
         }
     }

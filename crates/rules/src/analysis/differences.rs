@@ -75,8 +75,10 @@ pub(super) fn details(runs: &[Evidence]) -> Details {
                 add(node, format!("{} state", port.device), port.state.map(|state| state.to_string()));
                 add(node, format!("{} rate", port.device), port.wire_rate().map(|rate| rate.to_string()));
             }
-            for interface in
-                host.interfaces.iter().filter(|interface| interface.pci_address.is_some() || interface.default_route)
+            for interface in host
+                .interfaces
+                .iter()
+                .filter(|interface| interface.pci_address.is_some() || interface.best_address().is_some())
             {
                 add(node, format!("{} MTU", interface.name), interface.mtu.map(|mtu| mtu.to_string()));
             }

@@ -27,7 +27,7 @@ impl Deref for Table<'_> {
 impl<'a> Table<'a> {
     /// `observations` are those of one test, and there is at least one.
     pub(crate) fn new(observations: &'a [Observation]) -> Self {
-        let has_figure = |row: &&Observation| row.rate().is_some() || row.seconds().is_some();
+        let has_figure = |row: &&Observation| row.rate().is_some() || row.seconds().is_some() || row.flops().is_some();
         let first = &observations[0];
         Self {
             first,

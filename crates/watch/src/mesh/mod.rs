@@ -43,6 +43,7 @@ pub(crate) struct RailMesh {
     usual_micros: Option<u32>,
     /// By their trouble, their sender and their receiver.
     episodes: BTreeMap<(PathTrouble, usize, usize), Episode>,
+    judged_since: Option<Millis>,
     pub judged_until: Option<Millis>,
 }
 
@@ -68,8 +69,14 @@ impl RailMesh {
             member_of: nodes.iter().copied().zip(0..).collect(),
             usual_micros: None,
             episodes: BTreeMap::new(),
+            judged_since: None,
             judged_until: None,
         }
+    }
+
+    /// None until a trouble that was there from the start would have shown.
+    pub(crate) fn well_judged_until(&self) -> Option<Millis> {
+        self.judged_until.filter(|until| self.judged_since.is_some_and(|since| until - since >= ALL_RECOVERED))
     }
 
     pub(crate) fn endpoint_of(&self, node: usize) -> Option<&Endpoint> {
@@ -172,6 +179,7 @@ impl RailMesh {
                     if self.members[to].paths[place].add(&reading, self.usual_micros.unwrap_or(u32::MAX)) {
                         troubled.insert((to, place));
                     }
+                    self.judged_since.get_or_insert(span[0]);
                     self.judged_until = self.judged_until.max(Some(span[1]));
                 }
             }

@@ -10,28 +10,40 @@ use super::link::Link;
 use super::{Meaning, Node};
 use crate::clock::Millis;
 
+/// A part's identity and kind, and the channel's own name.
+pub(super) type ChannelName = (String, PartKind, String);
+
+fn name_of(identities: &[String], layout: &SampleLayout, channel: &Channel) -> ChannelName {
+    (identities[channel.part].clone(), layout.parts[channel.part].kind, channel.name.clone())
+}
+
 impl Node {
+    /// The last that were read.
+    pub(super) fn named_values(&self, is_wanted: fn(Meaning) -> bool) -> Vec<(ChannelName, i64)> {
+        let all = self.layout.channels.iter().zip(&self.last_read).zip(&self.meanings);
+        all.filter(|((channel, _), meaning)| channel.part < self.identities.len() && is_wanted(**meaning))
+            .filter_map(|((channel, value), _)| Some((name_of(&self.identities, &self.layout, channel), (*value)?)))
+            .collect()
+    }
+
     pub(crate) fn take_inventory(&mut self, inventory: Inventory, site: Option<&Site>, at: Millis) {
         let Inventory { mut host, mut layout, identities } = inventory;
-        let name = |identities: &[String], layout: &SampleLayout, channel: &Channel| {
-            (identities[channel.part].clone(), layout.parts[channel.part].kind, channel.name.clone())
-        };
-        let known = self
-            .layout
-            .channels
-            .iter()
-            .zip(&self.last_read)
-            .filter(|(channel, _)| channel.part < self.identities.len());
-        let known: BTreeMap<_, Option<i64>> =
-            known.map(|(channel, value)| (name(&self.identities, &self.layout, channel), *value)).collect();
+        let mut known: BTreeMap<ChannelName, i64> = std::mem::take(&mut self.earlier_counts).into_iter().collect();
+        known.extend(self.named_values(|_| true));
         self.last_read =
-            layout.channels.iter().map(|channel| *known.get(&name(&identities, &layout, channel))?).collect();
+            layout.channels.iter().map(|channel| known.get(&name_of(&identities, &layout, channel)).copied()).collect();
         host.node = Some(self.name.clone());
         for gpu in &mut host.gpus {
             if let Some(old) = self.host.gpus.iter().find(|old| old.id == gpu.id && !self.is_coming_up()) {
                 gpu.clone_from(old);
             }
         }
+        let gone = self.host.gpus.iter().filter(|old| host.gpus.iter().all(|gpu| gpu.id != old.id));
+        let lost = Some("it is no longer on the PCI bus".to_owned());
+        let gone: Vec<Gpu> = gone.map(|old| Gpu { id: old.id.clone(), lost: lost.clone(), ..Gpu::default() }).collect();
+        // After a reboot the same GPUs may have other addresses.
+        let missing = self.host.gpus.len().saturating_sub(host.gpus.len());
+        host.gpus.extend(gone.into_iter().take(missing));
         self.host = host;
         self.find_links(&layout, &identities, site);
         self.meanings = layout.channels.iter().map(|channel| self.meaning_of(&layout, channel)).collect();
@@ -96,7 +108,7 @@ impl Node {
             (Some(link), _, name) if is_own_damage(name) => Meaning::Damage(link),
             (_, Some(gpu), Channel::NVLINK_RECOVERIES) => Meaning::NvlinkRecoveries(gpu),
             (_, Some(gpu), _) => Meaning::Gpu(gpu),
-            _ if part.kind == PartKind::Pci => Meaning::Pcie,
+            _ if part.kind == PartKind::Pci && channel.is_counter => Meaning::Pcie,
             _ => Meaning::None,
         }
     }

@@ -1,6 +1,6 @@
 //! A GPU's values, as the rules know them.
 
-use railcheck_model::{Channel, Gpu, Recovery, Throttle};
+use railcheck_model::{Channel, FabricProblem, Gpu, Recovery, Throttle};
 
 /// Those of a GPU that is idle or at its power limit, which come and go all the time.
 const HARMLESS_THROTTLES: i64 = 1 << Throttle::Idle as i64 | 1 << Throttle::PowerCap as i64;
@@ -25,6 +25,11 @@ pub(super) fn update(gpu: &mut Gpu, name: &str, old: Option<i64>, value: i64, he
         Channel::ECC_UNCORRECTED => gpu.uncorrected_errors = value.try_into().ok(),
         Channel::NVLINKS_UP => gpu.nvlinks.get_or_insert_default()[0] = small.unwrap_or(0),
         Channel::NVLINKS_DOWN => gpu.nvlinks.get_or_insert_default()[1] = small.unwrap_or(0),
+        Channel::IN_FABRIC => gpu.in_fabric = Some(value != 0),
+        Channel::FABRIC_PROBLEMS => {
+            let problems = FabricProblem::ALL.iter().copied().filter(|problem| value >> *problem as i64 & 1 == 1);
+            gpu.fabric.problems = Some(problems.collect());
+        }
         Channel::REMAP_PENDING => gpu.remap_pending = Some(value != 0),
         Channel::REMAP_FAILED => gpu.remap_failed = Some(value != 0),
         Channel::RECOVERY => gpu.recovery = value.try_into().ok().and_then(Recovery::from_number),

@@ -52,6 +52,9 @@ pub(crate) fn peers_evidence(nodes: &[Node], base: &Evidence) -> Evidence {
 
 impl Node {
     pub(super) fn judge(&mut self, news: &News, kernel_log: &str, [before, at]: [Millis; 2], court: &mut Court) {
+        if news.has_new_inventory {
+            self.of_cards = self.judge_cards(court.base);
+        }
         if news.has_new_state {
             self.judge_states(at, court);
         }
@@ -115,6 +118,17 @@ impl Node {
         }
     }
 
+    /// Of the site's counts, only that of GPUs: ports are judged as they are now, and the rest is not read.
+    fn judge_cards(&self, base: &Evidence) -> Vec<Finding> {
+        let (purpose, areas) = (Purpose::Check, [Area::Pcie].into());
+        let mut evidence = Evidence { purpose, areas, hosts: vec![self.host.clone()], ..base.clone() };
+        for group in evidence.site.iter_mut().flat_map(|site| &mut site.groups) {
+            (group.ports, group.link, group.cpus, group.memory_gib, group.nvme_drives) = Default::default();
+            group.facts.clear();
+        }
+        Look::Cards.findings(&evidence).into_iter().filter(|finding| finding.verdict != Verdict::Unknown).collect()
+    }
+
     fn pcie_event(&self, channel: usize, count: u64) -> Event {
         let Channel { part, name, .. } = &self.layout.channels[channel];
         let (corrected, address) = (name == Channel::PCIE_CORRECTED, &self.layout.parts[*part].device);
@@ -170,12 +184,14 @@ impl Node {
         let changes = Evidence { compared: Some(Box::new([side(best), side(now.clone())])), ..court.base.clone() };
         let host = Host {
             gpus: if self.is_coming_up() { Vec::new() } else { self.host.gpus.clone() },
+            has_nvswitch: self.host.has_nvswitch,
             transceivers: present().filter_map(|link| link.now.module.clone()).collect(),
             ..now
         };
         let symptoms = present().flat_map(|link| link.trends(&self.name, at)).chain(self.blind_spots()).collect();
         let readings = Evidence { hosts: vec![host], symptoms, ..court.base.clone() };
         let own = Look::Ports.findings(&changes).into_iter().chain(Look::Readings.findings(&readings));
+        let own = own.chain(self.of_cards.iter().filter(|_| !self.is_coming_up()).cloned());
         // The first sample has no reading of a slow source yet.
         let own =
             own.map(|finding| Sighting { was_there: self.samples <= 2, ..self.sighting(Source::Readings, finding) });

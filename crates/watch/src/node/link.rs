@@ -79,7 +79,7 @@ impl Link {
         Endpoint { node: node.to_owned(), device: Some(self.part.device.clone()), port: self.part.port }
     }
 
-    fn note_best_rate(&mut self, at: Millis) {
+    pub(super) fn note_best_rate(&mut self, at: Millis) {
         if self.is_up() && self.now.changed_at.is_none_or(|changed| at - changed >= SETTLED) {
             self.best_megabits = self.best_megabits.max(self.now.megabits);
         }

@@ -20,12 +20,15 @@ use crate::clock::{MINUTE, Millis, SECOND};
 use crate::recorder::Recorder;
 use crate::tracker::{Place, Tracker};
 use contact::Contact;
+use devices::ChannelName;
 pub(crate) use judge::{Court, peers_evidence};
 use link::Link;
 
 /// After a boot, ports train and drivers load. Until then, one that has not been up yet is no fault.
 const BRING_UP: Millis = 3 * MINUTE;
 const BRING_UP_AT_LEAST: Millis = 15 * SECOND;
+/// Between two watches. One that runs on the node itself is away for as long as a reboot takes.
+const SHORT_PAUSE: Millis = 20 * MINUTE;
 /// A job is remembered this long after it has ended, since the fault may have ended it.
 const JOB_MEMORY: Millis = 15 * MINUTE;
 
@@ -64,16 +67,20 @@ pub(crate) struct Node {
     values: Vec<Option<i64>>,
     /// The last that were read, so that a counter's growth is seen across a failed read.
     last_read: Vec<Option<i64>>,
+    /// The error counters as an earlier watch last read them, until the first sample.
+    earlier_counts: Vec<(ChannelName, i64)>,
     meanings: Vec<Meaning>,
     links: Vec<Link>,
     /// What its peers' ports show to be wrong with its own.
     against_peers: Vec<Finding>,
+    /// What its last inventory showed.
+    of_cards: Vec<Finding>,
     /// The switch behind each link, by its identity.
     switches: BTreeMap<String, String>,
     /// When each was first seen, and when it ended.
     jobs: BTreeMap<String, (Millis, Option<Millis>)>,
     heat_limit: u32,
-    samples: u64,
+    pub samples: u64,
 }
 
 /// What a later watch should know.
@@ -82,6 +89,7 @@ struct Remembered {
     boot: String,
     last_sample: Millis,
     links: Vec<Link>,
+    counts: Vec<(ChannelName, i64)>,
 }
 
 impl Node {
@@ -90,22 +98,24 @@ impl Node {
     }
 
     pub(crate) fn memory(&self, offset: Millis) -> Option<String> {
-        let last_sample = self.contact.last_sample? + offset;
-        serde_json::to_string(&Remembered { boot: self.boot.clone(), last_sample, links: self.links.clone() }).ok()
+        let (last, mut links) = (self.contact.last_sample?, self.links.clone());
+        links.iter_mut().for_each(|link| link.note_best_rate(last));
+        let counts = self.named_values(|meaning| matches!(meaning, Meaning::Damage(_) | Meaning::Drops(_)));
+        serde_json::to_string(&Remembered { boot: self.boot.clone(), last_sample: last + offset, links, counts }).ok()
     }
 
-    /// A port that had a link under an earlier watch may since have been uncabled on purpose. So it has to be up only
-    /// if its incident is still open.
+    /// After a short pause, this watch goes on from the earlier one's readings. After a long one a port may have been
+    /// uncabled on purpose, so it has to be up only if its incident is still open.
     pub(crate) fn remember(&mut self, document: &str, tracker: &Tracker, now: Millis) {
         let Ok(memory) = serde_json::from_str::<Remembered>(document) else { return };
         self.links = memory.links;
+        if now - memory.last_sample < SHORT_PAUSE {
+            (self.boot, self.earlier_counts) = (memory.boot, memory.counts);
+            self.contact.last_heard_before = Some(memory.last_sample);
+            return;
+        }
         for link in self.links.iter_mut().filter(|link| !tracker.has_sign_at(&Place::new(&self.name, &link.identity))) {
             (link.was_up, link.best_megabits) = (false, None);
-        }
-        // A watch that runs on the node itself goes down with it.
-        if now - memory.last_sample < 20 * MINUTE {
-            self.boot = memory.boot;
-            self.contact.last_heard_before = Some(memory.last_sample);
         }
     }
 
@@ -129,6 +139,7 @@ impl Node {
         contact.absence = Some(Absence::Rebooted);
         self.bring_up_ends = Some((booted + BRING_UP).max(now + BRING_UP_AT_LEAST));
         self.last_read.fill(None);
+        self.earlier_counts.clear();
         for link in &mut self.links {
             link.now = Default::default();
         }

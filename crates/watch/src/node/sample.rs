@@ -9,6 +9,7 @@ use crate::clock::Millis;
 /// What a sample showed that the rules have to see.
 #[derive(Default)]
 pub(super) struct News {
+    pub has_new_inventory: bool,
     pub has_new_state: bool,
     pub dropped: Vec<usize>,
     pub damaged: Vec<usize>,
@@ -37,8 +38,9 @@ impl Node {
     }
 
     pub(crate) fn take_sample(&mut self, sample: &Sample, at: Millis, court: &mut Court) {
-        let before = self.contact.last_sample.unwrap_or(at);
-        let mut news = News { has_new_state: sample.inventory.is_some(), ..News::default() };
+        let before = self.contact.last_sample.or(self.contact.last_heard_before).map_or(at, |last| last.min(at));
+        let has_new_inventory = sample.inventory.is_some();
+        let mut news = News { has_new_inventory, has_new_state: has_new_inventory, ..News::default() };
         let channels = self.values.len();
         for &(channel, value) in sample.values.iter().filter(|(channel, _)| *channel < channels) {
             let old = self.last_read[channel];

@@ -156,6 +156,31 @@ fn a_restart_keeps_open_incidents_and_repeats_no_alarm() {
 }
 
 #[test]
+fn a_kill_soon_after_a_fault_does_not_close_it() {
+    let mut cluster = Cluster::running(1);
+    cluster.set(0, "mlx5_0", Channel::STATE, 1).run(5).restart(SECOND).run(90);
+    assert_eq!(cluster.events(), ["opened port-down n0"]);
+}
+
+#[test]
+fn what_changed_in_a_short_pause_is_seen() {
+    let after = |away: Millis, name: &str, value: i64| {
+        let mut cluster = Cluster::running(1);
+        cluster.restart(away).set(0, "mlx5_0", name, value).set(0, "mlx5_1", name, value).run(20).events().join(", ")
+    };
+    for (name, value, rule) in [
+        (Channel::STATE, 1, "port-down"),
+        (Channel::MEGABITS, 200_000, "link-degraded"),
+        (Channel::LINK_DOWNS, 4, "link-flapping"),
+        ("symbol_error", 4000, "link-errors"),
+    ] {
+        assert!(after(5 * SECOND, name, value).starts_with(&format!("opened {rule} n0")), "{name}");
+        // A node without any link is at fault whatever it had before.
+        assert!(name == Channel::STATE || after(3600 * SECOND, name, value).is_empty(), "{name}");
+    }
+}
+
+#[test]
 fn a_fault_that_ended_under_no_watch_is_closed_and_not_reported_again() {
     let mut cluster = Cluster::running(1);
     cluster.drop_link(&[0], 10).restart(3600 * SECOND).run(5);

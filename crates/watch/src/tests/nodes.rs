@@ -111,3 +111,15 @@ fn one_corrected_pcie_error_is_no_incident() {
     (0..3).for_each(|_| _ = cluster.add(0, GPU, Channel::PCIE_CORRECTED, 1).run(20));
     assert_eq!(cluster.findings(), ["fair pcie-errors n0 0000:18:00.0 611-651 x3"]);
 }
+
+#[test]
+fn a_gpu_that_leaves_the_bus_is_lost_until_it_is_back() {
+    let mut cluster = Cluster::running(1);
+    let gpus = std::mem::take(&mut cluster.agents[0].inventory.host.gpus);
+    cluster.agents[0].sent = None;
+    *cluster.agents[0].value(GPU, Channel::LOST) = None;
+    assert_eq!(cluster.run(60).events(), ["opened gpu-lost n0"]);
+    cluster.set(0, GPU, Channel::LOST, 0);
+    (cluster.agents[0].inventory.host.gpus, cluster.agents[0].sent) = (gpus, None);
+    assert_eq!(cluster.run(60).events()[1], "closed gpu-lost n0");
+}

@@ -80,6 +80,10 @@ impl<'a> CollectiveCase<'a> {
         &self.standings[0]
     }
 
+    pub(crate) fn culprits(&self) -> impl Iterator<Item = &String> {
+        self.faults.iter().filter(|fault| fault.extent == Extent::Node).flat_map(|fault| &fault.subject.node)
+    }
+
     /// Each with the launch that shows it.
     pub(crate) fn faults(&self, symptom: Symptom) -> impl Iterator<Item = (&Located, &CollectiveStanding<'a>)> {
         let all = self.faults.iter().map(|fault| (fault, &self.standings[fault.launch]));

@@ -102,11 +102,21 @@ fn check_soak(context: &Context, out: &mut Assessor, case: &SoakCase) {
         let is_named = matches!(unsteady.extent, Extent::Track(_));
         let is_grave = has_changed_midway && unsteady.extent != Extent::Rail && (is_named || episodes.len() > 1);
         let verdict = if is_grave { context.grading.verdict(dip.share()).max(Verdict::Fair) } else { Verdict::Fair };
-        let figures = Figures { observed: dip.rate.into(), expected: dip.usual.into(), unit: soak.unit() };
+        // A turn that lies mostly in a dip has no second at the full rate.
+        let usual = unsteady
+            .dips
+            .iter()
+            .filter(|other| other.ends == dip.ends || is_named)
+            .map(|dip| dip.usual)
+            .fold(0.0, f32::max);
+        let figures = Figures { observed: dip.rate.into(), expected: usual.into(), unit: soak.unit() };
         out.report(verdict, subject, remedy)
             .observed(describe(soak, unsteady, &episodes))
-            .expected(format!("a steady {}", show(soak, dip.usual)))
-            .why(format!("{} of its own rate; {why}", percent(dip.share())))
+            .expected(format!("a steady {}", show(soak, usual)))
+            .why(format!(
+                "{} of its own rate; {why}",
+                percent(if usual > 0.0 { figures.observed / figures.expected } else { 0.0 })
+            ))
             .figures_in(Some(figures))
             .when(Some(When {
                 first: episodes[0][0],

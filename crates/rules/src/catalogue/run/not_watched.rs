@@ -8,7 +8,7 @@ pub(crate) const RULE: Rule = Rule {
     explanation: "`watch` has no samples of a node for a part of the time. Or a port's state, a GPU, or an error counter \
         that was read before can't be read; or such a counter is saturated. A fault may have gone unseen, so this is \
         never good. A counter that a device does not have is only listed as not checked.",
-    remedies: &[GAP, READ],
+    remedies: &[GAP, READ, PROBES],
     source: "The watch's own record.",
     kind: Kind::Gap,
     checks: "samples without a gap",
@@ -31,6 +31,11 @@ const READ: Remedy = Remedy {
     action: "Run `railcheck check{target=node}`, and read `dmesg` on {node} for errors of the driver or the firmware. \
         A saturated counter counts again after `perfquery -R`.",
 };
+const PROBES: Remedy = Remedy {
+    when: "Probes did not run",
+    action: "`railcheck test reach` on the same nodes shows the networks that they share. Check `--interface` and \
+        `--protocol` against it, or watch for longer.",
+};
 
 fn check(context: &Context, out: &mut Assessor) {
     let of_now = context.evidence.symptoms.iter().filter_map(|symptom| match symptom {
@@ -39,7 +44,7 @@ fn check(context: &Context, out: &mut Assessor) {
     });
     let of_record = context.evidence.watch.iter().flat_map(|record| &record.blind_spots);
     for BlindSpot { subject, what, why } in of_now.chain(of_record) {
-        out.report(Verdict::Unknown, subject.clone(), &READ)
+        out.report(Verdict::Unknown, subject.clone(), if what == BlindSpot::PROBES { &PROBES } else { &READ })
             .observed(format!("{what}: {why}"))
             .expected("a reading")
             .why("a fault that only this shows would go unseen");
