@@ -6,7 +6,7 @@ use railcheck_model::{Host, Origin, PciDevice, PciKind, PcieLink};
 
 use crate::Root;
 
-const DEVICES: &str = "/sys/bus/pci/devices";
+pub(crate) const DEVICES: &str = "/sys/bus/pci/devices";
 
 pub(crate) fn collect(root: &Root, host: &mut Host) {
     let mut wanted = HashSet::new();
@@ -43,12 +43,17 @@ fn kind(root: &Root, folder: &str) -> PciKind {
     }
 }
 
+/// The speed is such as "16.0 GT/s PCIe".
+pub(crate) fn link_of(speed: &str, lanes: u8) -> Option<PcieLink> {
+    PcieLink::from_transfers(speed.split(' ').next()?.parse().ok()?, lanes)
+}
+
 fn device(root: &Root, address: String) -> PciDevice {
     let folder = format!("{DEVICES}/{address}");
     let link = |which: &str| {
         let speed = root.text(&format!("{folder}/{which}_link_speed"))?;
         let lanes = root.parse(&format!("{folder}/{which}_link_width"))?;
-        PcieLink::from_transfers(speed.split(' ').next()?.parse().ok()?, lanes)
+        link_of(&speed, lanes)
     };
     PciDevice {
         kind: kind(root, &folder),

@@ -32,7 +32,7 @@ impl Lab {
         let server = "--etcd-servers=http://127.0.0.1:2379 --cert-dir=/run/certificates --token-auth-file=tokens \
             --advertise-address=10.77.0.254 --service-cluster-ip-range=10.96.0.0/24 --service-account-issuer=lab \
             --service-account-key-file=signing.key --service-account-signing-key-file=signing.key \
-            --disable-admission-plugins=ServiceAccount --kubelet-preferred-address-types=InternalIP";
+            --allow-privileged --disable-admission-plugins=ServiceAccount --kubelet-preferred-address-types=InternalIP";
         lab.spawn("apiserver", &format!("exec '{}'/kube-apiserver {server}", programs.display()))?;
         let is_up = || lab.sh("kubectl get --raw /readyz").is_ok();
         ensure!(wait_until(Duration::from_secs(120), is_up), "no API server: {}", lab.sh("tail -n 5 apiserver.log")?);

@@ -63,7 +63,7 @@ impl Channel {
     pub const RAW_ERROR_RATE: &str = "raw_errors_per_petabit";
 
     pub const PCIE_LANES: &str = "lanes";
-    pub const PCIE_MEGATRANSFERS: &str = "megatransfers_per_second";
+    pub const PCIE_GENERATION: &str = "generation";
     pub const PCIE_CORRECTED: &str = "corrected_errors";
     pub const PCIE_UNCORRECTED: &str = "uncorrected_errors";
 

@@ -12,9 +12,8 @@ use super::pool::{Importance, Pool, Read, Reading, Source};
 use super::{gpus, links, optics};
 use crate::Root;
 use crate::interfaces::INTERFACES;
+use crate::pci::DEVICES as PCI_DEVICES;
 use crate::rdma::DEVICES;
-
-const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 
 /// A file of sysfs takes 0.2% of the time at most. Most of that is spent waiting for the firmware.
 const REST_OF_A_FILE: u32 = 500;
@@ -160,8 +159,8 @@ impl Devices {
             }
             // An idle GPU lowers its link's speed.
             if is_adapter {
-                let speed = |text: &str| Some((1e3 * text.split(' ').next()?.parse::<f64>().ok()?) as i64);
-                self.add_link_value(part, &folder, Channel::PCIE_MEGATRANSFERS, "current_link_speed", speed);
+                let speed = |text: &str| Some(crate::pci::link_of(text, 1)?.generation.into());
+                self.add_link_value(part, &folder, Channel::PCIE_GENERATION, "current_link_speed", speed);
             }
             if !folder.has("aer_dev_correctable") {
                 continue;

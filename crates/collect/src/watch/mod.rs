@@ -121,7 +121,7 @@ impl Sampler {
 fn outdates_survey(devices: &Devices, old: Option<i64>, (channel, value): NewValue) -> bool {
     let is_telling = || match devices.inventory.layout.channels[channel].name.as_str() {
         Channel::STATE => value == Some(Channel::ACTIVE),
-        name => [Channel::PCIE_LANES, Channel::PCIE_MEGATRANSFERS].contains(&name),
+        name => [Channel::PCIE_LANES, Channel::PCIE_GENERATION].contains(&name),
     };
     old.is_some() && old != value && is_telling()
 }

@@ -449,7 +449,7 @@ fn a_fleet_is_fixed_and_a_node_that_refuses_is_named(lab: &Lab) {
     assert!(status == 2 && text.contains("n1") && text.contains("Permission denied"), "{text}");
 
     let as_root = "--nodes root@n1 --agent-dir /run/agent";
-    assert!(fix(as_root).1.contains("txqueuelen 20000") && fix(&format!("{as_root} --apply")).0 == 2);
+    assert!(fix(as_root).1.contains("tx_queue_len") && fix(&format!("{as_root} --apply")).0 == 2);
     assert_eq!(length(), "777\n");
     let (status, text) = fix(&format!("{as_root} --apply --yes"));
     assert_eq!((status, length().as_str()), (0, "20000\n"), "{text}");

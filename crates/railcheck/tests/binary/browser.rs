@@ -156,7 +156,7 @@ fn each_form_runs_and_runs_are_repeated_cancelled_and_compared() {
     watch.wait_for("opened", "n2");
     watch.stop();
     visit.go("/incidents?since=2m");
-    visit.sees(".lanes", "n2");
+    visit.sees("main:has(.lanes .bar)", "1 incident on n[1-4]");
     visit.photograph("incidents");
     visit.does(&[".incidents a"]);
     visit.sees(".verdict h1", "n2 eth0: the link is flapping");

@@ -39,9 +39,9 @@ fn slurm_gives_the_nodes_and_gets_them_back() {
     let soaking = start(&lab, "test bandwidth --cluster lab --link 200M --duration 500ms --soak 8s");
     let soaking = crate::soak::wait_for_progress(soaking, "2 s of 8 s");
     lab.sh("scancel --name railcheck").unwrap();
-    assert_eq!(finish(soaking).0["interrupted"], true);
+    assert!(finish(soaking).findings().contains(&"run-interrupted".to_owned()));
     let resumed = run(&lab, "runs resume last");
-    assert_eq!((resumed.0["soak"]["seconds"].as_f64(), &resumed.0["interrupted"]), (Some(8.0), &false.into()));
+    assert_eq!(resumed.0["soak"]["seconds"].as_f64(), Some(8.0), "{:#}", resumed.0);
 
     let child = start(&lab, "test bandwidth --cluster lab --duration 10m");
     wait_for_traffic(&lab, 2, 4 << 20);

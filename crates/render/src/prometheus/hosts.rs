@@ -41,8 +41,8 @@ pub(super) fn values_of(host: &Host) -> (SampleLayout, Vec<Option<i64>>) {
     }
     for card in host.pci.iter().filter(|card| matches!(card.kind, PciKind::Network | PciKind::Gpu)) {
         let part = Part::new(PartKind::Pci, &card.address, None);
-        values.add(&part, "lanes", false, card.link.map(|link| link.lanes));
-        values.add(&part, "generation", false, card.link.map(|link| link.generation));
+        values.add(&part, Channel::PCIE_LANES, false, card.link.map(|link| link.lanes));
+        values.add(&part, Channel::PCIE_GENERATION, false, card.link.map(|link| link.generation));
     }
     for gpu in &host.gpus {
         let part = Part::new(PartKind::Gpu, &gpu.id, None);
