@@ -174,6 +174,18 @@ fn set_port(lab: &Lab, state: &str) {
 }
 
 #[test]
+fn a_link_that_retrains_a_sick_nvlink_fabric_and_a_missing_gpu_are_incidents() {
+    let Some((lab, setup)) = design() else { return };
+    write_files(lab.folder(), &[("site.toml", "[[group]]\ngpus = 9\n")]);
+    lab.sh("cd node/nvml/0000:43:00.0; echo 2 > health_summary; echo 422 > health_mask").unwrap();
+    let child = start_under(&lab, &setup, "--expect site.toml");
+    lab.sh("echo 4 > node/sys/class/infiniband/mlx5_3/device/current_link_width").unwrap();
+    assert!(wait_until(LONG, || outlines(&lab).concat().contains("pcie-link-narrow")), "{:?}", outlines(&lab));
+    let rules = stop(&lab, child).findings().join(" ");
+    assert!(rules.contains("nvlink-fabric-unhealthy") && rules.contains("expectation-unmet"), "{rules}");
+}
+
+#[test]
 fn a_restart_after_a_kill_keeps_the_incidents_that_prometheus_alerts_on() {
     let Some((mut lab, setup)) = design() else { return };
     let scrape = "scrape_configs: [{job_name: railcheck, static_configs: [{targets: ['127.0.0.1:9642']}]}]";
@@ -296,16 +308,22 @@ pub(crate) fn the_daemon_set_names_the_pod_that_was_running(lab: &Lab) {
         .replace("volumeMounts:\n", "volumeMounts:\n            - {name: program, mountPath: /bin/railcheck}\n")
         .replace("volumes:\n", &format!("volumes:\n        - {{name: program, hostPath: {{path: {BINARY}}}}}\n"));
     write_files(lab.folder(), &[("daemonset.yaml", &manifest)]);
-    lab.sh("kubectl apply -f daemonset.yaml").unwrap();
+    // The lab has no controller that would make the pod.
+    let as_pod =
+        r#".spec.template | .apiVersion = "v1" | .kind = "Pod" | .metadata.name = "watch" | .spec.nodeName = "n2""#;
+    lab.sh(&format!("kubectl apply -f daemonset.yaml -o json | jq '{as_pod}' | kubectl apply -f -")).unwrap();
     let serves = |words: &str| {
         let metrics = || lab.sh("curl -sf -m 2 --noproxy '*' n2:9642/metrics").unwrap_or_default();
-        assert!(wait_until(LONG, || metrics().contains(words)), "{}", lab.sh("kubectl describe pods").unwrap());
+        assert!(
+            wait_until(LONG, || metrics().contains(words)),
+            "{}",
+            lab.sh("kubectl describe pod watch; kubectl logs watch || true").unwrap()
+        );
     };
     serves("railcheck_interface_up{node=\"n2\",device=\"eth0\",port=\"\"} 1");
     lab.drop_links(&[2], Duration::from_secs(2)).unwrap();
     serves("railcheck_incident_open{");
-    let pod = "$(kubectl get pods -o name -l app.kubernetes.io/name=railcheck-watch --field-selector spec.nodeName=n2)";
-    let log = || lab.sh(&format!("kubectl logs {pod}")).unwrap_or_default();
+    let log = || lab.sh("kubectl logs watch").unwrap_or_default();
     assert!(wait_until(LONG, || log().contains("during pod default/trainer-2")), "{}", log());
-    lab.sh("kubectl delete -f daemonset.yaml").unwrap();
+    lab.sh("kubectl delete pod watch").unwrap();
 }
