@@ -28,8 +28,8 @@ pub(crate) fn collect(audit: &mut Audit) {
 impl Audit<'_> {
     /// An error that a counter shows, rather than a line of the log.
     pub(crate) fn event(&mut self, kind: EventKind, device: &str, text: String, file: &str) {
-        // A counter has no time, so `--since` can't vouch for it.
-        if self.scope.since.is_none() {
+        // A counter has no time, so `--since` can't vouch for it. `--since-last` holds it against its last count.
+        if self.scope.since.is_none() || self.scope.since_last {
             let device = Some(device.to_owned());
             self.host.events.push(Event { device, ..Event::new(kind, text, Origin::file(file)) });
         }

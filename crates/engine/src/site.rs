@@ -3,11 +3,15 @@
 use std::path::Path;
 
 use railcheck_model::{
-    Evidence, Group, Host, Message, PciKind, Platform, Port, PortState, Silence, Site, Verdict, hostlist,
+    Evidence, Group, Host, Message, PciKind, Platform, Port, PortState, Seconds, Silence, Site, Text, Verdict, hostlist,
 };
 
 use crate::EngineError;
 use crate::config::check_grading;
+
+/// In seconds. Less is hours that lack their unit.
+const LEAST_SOAK: f64 = 10.0;
+const LONGEST_SOAK: f64 = 30.0 * 86_400.0;
 
 pub(crate) fn load(file: &Path) -> Result<Site, EngineError> {
     let site = std::fs::read_to_string(file).map_err(|error| error.to_string()).and_then(|text| parse(&text));
@@ -21,6 +25,8 @@ pub fn validate_site(file: &Path) -> Result<Vec<String>, EngineError> {
     let mut warnings: Vec<String> = ended
         .map(|Silence { rule, reason, until, .. }| format!("the silence of {rule} ({reason}) ended on {}", until.value))
         .collect();
+    let lists = site.silences.iter().flat_map(|silence| &silence.device).filter(|name| name.contains(['[', ',']));
+    warnings.extend(lists.map(|list| format!("'{list}' matches nothing, since a silence has one device")));
     warnings.extend((site == Site::default()).then(|| "it states nothing".to_owned()));
     Ok(warnings)
 }
@@ -49,6 +55,10 @@ fn parse(text: &str) -> Result<Site, String> {
     // A bare number is in seconds, and every node would pass.
     if site.contract.iter().flat_map(|contract| &contract.latency).any(|most| most.value.0 >= 1.0) {
         return wrong("latency", "a latency needs its unit, such as \"3us\"".to_owned());
+    }
+    let is_unusable = |soak: &Text<Seconds>| !(LEAST_SOAK..=LONGEST_SOAK).contains(&soak.value.0);
+    if site.contract.iter().flat_map(|contract| &contract.soak).any(is_unusable) {
+        return wrong("soak", "a soak lasts from \"10s\" to \"30d\", and needs its unit".to_owned());
     }
     let counters = railcheck_rules::limited_counters();
     let mut limited = site.groups.iter().flat_map(|group| group.counter_limits.keys());
@@ -164,6 +174,7 @@ mod tests {
             ("[severity]\nlink-eror = 'bad'\n", "line 2: no rule"),
             ("[severity]\nlink-errors = 'good'\n", "line 2"),
             ("[contract]\nrail_bandwidth = '370'\n", "such as 370Gb/s"),
+            ("[contract]\nsoak = '8'\n", "line 2: a soak lasts"),
             ("[contract]\nlatency = '3'\n", "line 2: a latency needs"),
             ("[[group]]\nfacts.kernel = \">=abc\"\n", "line 2: '>=abc' is neither"),
         ] {

@@ -75,6 +75,11 @@ pub struct LastCheck {
     pub counters: BTreeMap<String, BTreeMap<String, u64>>,
 }
 
+impl LastCheck {
+    /// What is skipped if the present counts can't be stored.
+    pub const NOT_KEPT: &str = "the growth of error counters from now on";
+}
+
 impl Host {
     /// By a port's name with its number, or by an interface's.
     pub fn counters(&self) -> BTreeMap<String, BTreeMap<String, u64>> {

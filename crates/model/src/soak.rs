@@ -47,6 +47,8 @@ pub struct SoakTrack {
     /// The best level of any turn: as the sender, and as the receiver.
     pub usual: [f32; 2],
     pub lowest: Strip,
+    /// The first flow or group that it led: the places of its ends, and its best level in any turn.
+    pub first: Option<(Vec<usize>, f32)>,
 }
 
 /// A value for each step of the soak. None where there was no reading.
@@ -74,6 +76,8 @@ pub struct Dip {
     pub usual: f32,
     /// The turn was slow from start to end, as a path through a shared uplink is.
     pub is_whole_turn: bool,
+    /// The same ends were faster before, so it is not for the path that they take.
+    pub has_changed: bool,
     /// The share of the turn in which the test had no core.
     pub cpu_wait: f32,
     pub is_cpu_bound: bool,
@@ -104,6 +108,17 @@ impl Strip {
             self.0.resize(place + 1, None);
         }
         self.0[place] = Some(self.0[place].map_or(value, |known| combine(known, value)));
+    }
+}
+
+impl SoakTrack {
+    /// None unless these are the ends of its first turn.
+    fn best_level_with(&mut self, ends: &[usize], level: f32) -> Option<f32> {
+        let (first, best) = self.first.get_or_insert_with(|| (ends.to_vec(), level));
+        (first == ends).then(|| {
+            *best = best.max(level);
+            *best
+        })
     }
 }
 
@@ -189,7 +204,10 @@ impl Soak {
                 track.lowest.note((second / self.step) as usize, *figure, f32::min);
             }
         }
+        let before = ends.first().and_then(|leader| self.tracks[*leader].best_level_with(&ends, level));
+        let has_changed = before.is_some_and(|before| level < DIP_SHARE * before);
         let whole = Dip {
+            has_changed,
             ends,
             turn: self.turns,
             start: spell.start,
@@ -210,6 +228,7 @@ impl Soak {
                     rate: quantile(run, 0.5),
                     usual: level,
                     is_whole_turn: false,
+                    has_changed: true,
                     failure: None,
                     ..whole.clone()
                 });
@@ -223,7 +242,7 @@ impl Soak {
 
     /// A fabric with shared uplinks has slow paths in every turn, and they must leave room for the other dips.
     fn add_dip(&mut self, dip: Dip) {
-        if self.dips.len() < if dip.is_whole_turn { MOST_DIPS / 2 } else { MOST_DIPS } {
+        if self.dips.len() < if dip.has_changed { MOST_DIPS } else { MOST_DIPS / 2 } {
             self.dips.push(dip);
         } else {
             self.dips_left_out += 1;

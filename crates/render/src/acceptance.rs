@@ -17,11 +17,11 @@ pub(crate) fn tone(outcome: Acceptance) -> Verdict {
     }
 }
 
-/// Such as "latency, 3 us at most: worst 3.4 us (n3 mlx5_0); failed n3; untested n4".
+/// Such as "latency, 3 us at most: at worst 3.4 us (n3 mlx5_0); failed n3; untested n4".
 pub(crate) fn describe(line: &ContractLine) -> String {
     let lists = [("failed", &line.failed), ("untested", &line.untested)];
     let lists = lists.into_iter().filter(|(_, nodes)| !nodes.is_empty()).map(|(word, nodes)| format!("{word} {nodes}"));
-    let parts: Vec<String> = line.worst.iter().map(|worst| format!("worst {worst}")).chain(lists).collect();
+    let parts: Vec<String> = line.worst.iter().map(|worst| format!("at worst {worst}")).chain(lists).collect();
     format!("{}, {}: {}", line.what, line.limit, parts.join("; "))
 }
 

@@ -1,11 +1,11 @@
 //! `check --since-last`: each node's counters as they were, in a file of its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use railcheck_fleet::repair::replace_file;
-use railcheck_model::{Evidence, Host, LastCheck, Seconds, Skipped, hostlist, seconds_between};
+use railcheck_model::{Event, Evidence, Host, LastCheck, Seconds, Skipped, hostlist, seconds_between};
 use serde::{Deserialize, Serialize};
 
 use crate::Home;
@@ -18,6 +18,13 @@ struct Stored {
     /// It changes with a reboot, which resets the counters.
     identity: Option<String>,
     counters: BTreeMap<String, BTreeMap<String, u64>>,
+    /// What the counters of memory and PCIe errors said, with their counts.
+    counted_errors: BTreeSet<String>,
+}
+
+/// None for a message of the kernel, which has a time instead.
+fn counted_error(event: &Event) -> Option<String> {
+    event.origin.file.starts_with("/sys/").then(|| format!("{}: {}", event.origin.file, event.text))
 }
 
 fn file(home: &Home, node: &str) -> PathBuf {
@@ -47,20 +54,33 @@ pub(super) fn exchange(home: &Home, started: Timestamp, evidence: &mut Evidence)
         if last.is_none() {
             host.skipped.push(Skipped::new(WHAT, "this is the node's first such check since it booted"));
         }
-        if let Err(error) = write(home, &node, started, host) {
-            host.skipped
-                .push(Skipped::new(format!("{WHAT} from now on"), format!("{}: {error}", file(home, &node).display())));
+        let own = evidence.events.iter().filter(|event| event.node == host.node);
+        if let Err(error) = write(home, &node, started, host, own.filter_map(counted_error).collect()) {
+            host.skipped.push(Skipped::new(LastCheck::NOT_KEPT, format!("{}: {error}", file(home, &node).display())));
         }
+        let is_new = |error: String| last.as_ref().is_some_and(|last| !last.counted_errors.contains(&error));
+        evidence.events.retain(|event| event.node != host.node || counted_error(event).is_none_or(is_new));
         host.last_check =
             Some(last.map(|last| LastCheck { ago: Some(age_of(&last)), counters: last.counters }).unwrap_or_default());
     }
 }
 
-fn write(home: &Home, node: &str, time: Timestamp, host: &Host) -> std::io::Result<()> {
+fn write(
+    home: &Home,
+    node: &str,
+    time: Timestamp,
+    host: &Host,
+    counted_errors: BTreeSet<String>,
+) -> std::io::Result<()> {
     let file = file(home, node);
     std::fs::create_dir_all(file.with_file_name(""))?;
     replace_file(
         &file,
-        &serde_json::to_string(&Stored { time, identity: host.identity.clone(), counters: host.counters() })?,
+        &serde_json::to_string(&Stored {
+            time,
+            identity: host.identity.clone(),
+            counters: host.counters(),
+            counted_errors,
+        })?,
     )
 }

@@ -129,12 +129,18 @@ pub(crate) async fn gather(
         Evidence { stated, categories, gid_index, named_devices, ..Evidence::new(request.command.into()) };
     evidence.model = request.test.model.unwrap_or_default();
     evidence.areas = scope(request).areas;
-    if let Some(file) = &request.expect {
-        crate::site::apply(crate::site::load(file)?, &mut evidence);
+    // A run that is resumed keeps the contract that it began with.
+    let kept = ticket.earlier.as_ref().and_then(|earlier| earlier.site.clone());
+    if let Some(site) = kept.map(Ok).or_else(|| request.expect.as_deref().map(crate::site::load)) {
+        crate::site::apply(site?, &mut evidence);
     }
     if let Some(folder) = &request.root {
         let root = Root::saved(folder).map_err(|error| EngineError::file(folder, error))?;
-        let host = railcheck_collect::host(&root, &scope(request));
+        let name = || railcheck_collect::host(&root, &Scope::default()).hostname;
+        let last_check =
+            request.scope.since_last.then(name).flatten().and_then(|name| last_check::age(&engine.home, &name));
+        let host =
+            railcheck_collect::host(&root, &Scope { since: last_check.or(request.scope.since), ..scope(request) });
         evidence.add_host(host.hostname.clone(), host);
         if request.scope.since_last {
             last_check::exchange(&engine.home, ticket.started, &mut evidence);

@@ -14,7 +14,7 @@ use super::vocabulary::{EXTENSIONS, is_common};
 static LABELLED: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [
         r"(\bpid=[^\s,]+, name=)[^,\n]+",
-        r"(\bComm: |stuck for \d+s! )\S+",
+        r"(\bComm: |stuck for \d+s! |Killed process \d+ |[,:]task=)[^\s,]+",
         r"(?i)(\b(?:a?uid|job_?id)[=:_] ?)\d+",
         r"(?i)(\bserial(?: number| no\.?)? ?[:=] ?)\S+",
         r#"(\bnqn\.)[^\s",]+"#,

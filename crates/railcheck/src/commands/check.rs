@@ -61,6 +61,11 @@ pub(super) fn run(flags: CheckFlags, output: &OutputFlags) -> Result<u8> {
     request.scope.probe_timeout = timeout.map(|limit| Seconds(limit.0 / 5.0));
     let engine = Engine::from_environment()?;
     let run = execute(&engine, Request::Cluster(Box::new(request)), output)?;
+    for skipped in
+        run.report.judgement.skipped.iter().filter(|skipped| skipped.what == railcheck_model::LastCheck::NOT_KEPT)
+    {
+        tell("warning", &format!("the next --since-last will see no growth: {}", skipped.why));
+    }
     if let Some(file) = &flags.write_expect {
         let site = railcheck_engine::describe_site(&run.evidence);
         let written = std::fs::File::create_new(file).and_then(|mut file| file.write_all(site.as_bytes()));

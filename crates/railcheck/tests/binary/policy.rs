@@ -35,11 +35,37 @@ fn an_epilog_sees_only_what_grew_since_the_last_one() {
     let saved = Saved::with(&[(&errors, "5000")]);
     with_site(&saved, "[[group]]\ncounter_limits = { symbol_error = 100 }\ndrain_over_limits = true\n");
     assert_eq!(prolog(&saved, "").0, 1);
-    for (count, status) in [("5000", 0), ("5050", 0), ("5300", 1), ("5300", 0), ("7", 0)] {
+    for (count, status) in [("5000", 0), ("5050", 0), ("5300", 1), ("5300", 0), ("7", 0), ("9000", 1), ("250", 1)] {
         write_files(&saved.path(""), &[(&errors, count)]);
         let (found, line) = prolog(&saved, "--since-last");
-        assert!(found == status && (status == 0 || line.contains("250")), "{count}: {line}");
+        assert!(found == status && (status == 0 || line.contains("symbol_error")), "{count}: {line}");
     }
+}
+
+#[test]
+fn an_epilog_drains_once_for_a_new_message_or_memory_error() {
+    const UNCORRECTED: &str = "sys/devices/system/edac/mc/mc0/ue_count";
+    let saved = Saved::with(&[(UNCORRECTED, "1")]);
+    with_site(&saved, "");
+    let epilog = |files: &[(&str, &str)]| {
+        write_files(&saved.path(""), files);
+        prolog(&saved, "--since-last").0
+    };
+    assert_eq!([epilog(&[]), epilog(&[]), epilog(&[(UNCORRECTED, "4")]), epilog(&[])], [0, 0, 1, 0]);
+    let xid = ("dev/kmsg", "4,9,300000000000,-;NVRM: Xid (PCI:0000:23:00): 79, x");
+    assert_eq!([epilog(&[xid, ("proc/uptime", "300000 1")]), epilog(&[("proc/uptime", "300060 1")])], [1, 0]);
+
+    fs::remove_dir_all(saved.0.path().join("last-check")).unwrap();
+    fs::write(saved.0.path().join("last-check"), "").unwrap();
+    let stateless = saved.output("check --root node --format slurm --since-last");
+    assert!(String::from_utf8_lossy(&stateless.stderr).contains("will see no growth"), "{stateless:?}");
+}
+
+#[test]
+fn advice_can_be_made_a_finding() {
+    let saved = Saved::with(&[("proc/sys/kernel/numa_balancing", "1")]);
+    with_site(&saved, "[severity]\nnuma-balancing = \"bad\"\n");
+    saved.check("--expect site.toml").expect("bad", &["numa-balancing gpu07"]);
 }
 
 #[test]

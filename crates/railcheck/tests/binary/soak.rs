@@ -50,6 +50,15 @@ fn a_node_that_drops_now_and_then_is_named_and_its_ticket_shows_it() {
 }
 
 #[test]
+fn a_fabric_that_slows_for_good_does_not_pass() {
+    let Some(lab) = shaped(4, "100mbit") else { return };
+    let soaking = start(&lab, &format!("test bandwidth --nodes n[1-4] {QUICK} --soak 18s"));
+    let soaking = wait_for_progress(soaking, "4 s of 18 s");
+    (1..=4).for_each(|node| lab.shape(node, "40mbit").unwrap());
+    finish(soaking).expect("bad", &["intermittent-slow"]);
+}
+
+#[test]
 fn a_stopped_run_goes_on_and_measures_nothing_twice() {
     let Some(lab) = shaped(4, "100mbit") else { return };
     let stop = |child: Child| {
@@ -94,6 +103,11 @@ fn the_contract_fails_a_slow_node_and_leaves_an_absent_one_untested() {
         report.0
     );
     assert_eq!(report.0["contract"]["outcome"], "fail");
+
+    let silence = "[[silence]]\nrule = \"slow-node\"\nreason = \"ticket 7\"\nuntil = 2999-01-01\n";
+    write_files(lab.folder(), &[("site.toml", silence)]);
+    let silenced = run(&lab, &format!("test bandwidth --nodes n[1-3] {QUICK} --expect site.toml"));
+    assert_eq!((&silenced.0["exclude"], &silenced.0["silenced"][0]["rule"]), (&"n2".into(), &"slow-node".into()));
 
     let check = run(&lab, "check --nodes n[1-3]");
     assert!(check.findings() == ["mtu-mismatch n3"] && check.text(0, "observed").contains("1400"), "{:#}", check.0);

@@ -48,12 +48,12 @@ impl Counters<'_> {
     }
 }
 
-/// A counter that fell was reset, and one that is saturated counts no more. Neither shows what it gained.
+/// A counter that fell was reset, so all of its count is new. One that was saturated shows no gain.
 fn judged_counts<'a>(host: &Host, name: &str, now: &'a BTreeMap<String, u64>) -> Cow<'a, BTreeMap<String, u64>> {
     let Some(last) = &host.last_check else { return Cow::Borrowed(now) };
     let gain = |(counter, count): (&String, &u64)| {
         let before = *last.counters.get(name)?.get(counter).filter(|before| !is_saturated(counter, **before))?;
-        Some((counter.clone(), count.checked_sub(before)?))
+        Some((counter.clone(), count.checked_sub(before).unwrap_or(*count)))
     };
     Cow::Owned(now.iter().filter_map(gain).collect())
 }

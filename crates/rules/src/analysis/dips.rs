@@ -60,8 +60,17 @@ impl Unsteady<'_> {
         spans
     }
 
+    /// Under load, so without the pauses between turns.
     pub(crate) fn duration(&self) -> Seconds {
-        Seconds(self.episodes().iter().map(|[start, end]| seconds_between(*start, *end).0).sum())
+        let mut spans: Vec<[Timestamp; 2]> = self.dips.iter().map(|dip| [dip.start, dip.end()]).collect();
+        spans.sort();
+        let mut counted_until = Timestamp::MIN;
+        let new_part = |[start, end]: [Timestamp; 2]| {
+            let from = start.max(counted_until);
+            counted_until = counted_until.max(end);
+            seconds_between(from, end).0.max(0.0)
+        };
+        Seconds(spans.into_iter().map(new_part).sum::<f64>().floor())
     }
 
     /// The dip that is in the middle by its depth, with each second counted.
@@ -109,7 +118,7 @@ impl<'a> SoakCase<'a> {
         for dip in soak.dips.iter().filter(|dip| !is_corrupt(dip)) {
             if is_starved(dip) {
                 case.starved.extend((dip.share() < DEEP_SHARE).then_some(dip));
-            } else if dip.share() < DEEP_SHARE || dip.seconds >= LASTING {
+            } else if dip.share() < DEEP_SHARE || dip.seconds >= LASTING || (dip.is_whole_turn && dip.seconds > 1) {
                 by_rail.entry(&soak.tracks[dip.ends[0]].rail).or_default().push(dip);
             }
         }
@@ -129,8 +138,7 @@ impl<'a> SoakCase<'a> {
 
     fn judge_rail(&mut self, members: usize, mut dips: Vec<&'a Dip>) {
         // Short stalls and slow paths come everywhere, and would hide a node's long dips among them.
-        let kinds: [fn(&Dip) -> bool; 3] =
-            [|dip| dip.seconds > 1 && !dip.is_whole_turn, |dip| !dip.is_whole_turn, |_| true];
+        let kinds: [fn(&Dip) -> bool; 3] = [|dip| dip.seconds > 1 && dip.has_changed, |dip| dip.has_changed, |_| true];
         for is_of_kind in kinds {
             let ends: Vec<&[usize]> = dips.iter().filter(|dip| is_of_kind(dip)).map(|dip| &dip.ends[..]).collect();
             for track in common_ends(members, ends) {
@@ -146,8 +154,9 @@ impl<'a> SoakCase<'a> {
             }
         }
         // With two members there is no other path that could be faster.
-        self.slow_turns += dips.extract_if(.., |dip| dip.is_whole_turn && members > dip.ends.len()).count();
-        dips.retain(|dip| dip.share() < DEEP_SHARE);
+        let is_of_its_path = |dip: &mut &Dip| dip.is_whole_turn && !dip.has_changed && members > dip.ends.len();
+        self.slow_turns += dips.extract_if(.., is_of_its_path).count();
+        dips.retain(|dip| dip.share() < DEEP_SHARE || (dip.is_whole_turn && dip.has_changed));
         if !self.are_frequent(&dips, members) {
             dips.retain(|dip| dip.seconds >= LASTING || dip.failure.is_some());
         }

@@ -45,6 +45,7 @@ pub(crate) fn judge_by(rules: &[&'static Rule], evidence: &Evidence, grading: Gr
     let assessments = Assessments::of(&context, rules);
     let mut findings: Vec<Finding> = assessments.findings().cloned().collect();
     let mut notes = notes::all(&context, &assessments);
+    policy::raise_advice(evidence, &assessments, &mut findings, &mut notes);
     let changes = comparison::add_changes(&context, rules, &mut findings);
     notes.extend(changes.standing.iter().map(|text| Note::new("in-both-runs", format!("bad in both runs: {text}"))));
     notes.extend(changes.improvements.iter().map(|text| Note::new(Note::IMPROVED, text)));

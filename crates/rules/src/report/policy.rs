@@ -3,7 +3,19 @@
 use railcheck_model::{Category, Evidence, Finding, Note, Severity, Silence, Verdict, counted, covers};
 
 use crate::catalogue::{SLOW_NODE, find};
-use crate::rule::Kind;
+use crate::rule::{Assessments, Kind};
+
+/// Advice that would be only a note is a finding, if the site gives its rule a severity.
+pub(super) fn raise_advice(evidence: &Evidence, all: &Assessments, findings: &mut Vec<Finding>, notes: &mut Vec<Note>) {
+    for assessed in all.0.iter().filter(|assessed| !assessed.advice.is_empty()) {
+        let severity = evidence.site.as_ref().and_then(|site| site.severity.get(assessed.rule.id));
+        if severity.is_some_and(|severity| *severity != Severity::Note) {
+            notes.retain(|note| note.rule != assessed.rule.id);
+            let is_new = |advice: &&Finding| assessed.findings.iter().all(|finding| finding.subject != advice.subject);
+            findings.extend(assessed.advice.iter().filter(is_new).cloned());
+        }
+    }
+}
 
 /// Returns those that were silenced.
 pub(crate) fn apply(evidence: &Evidence, findings: &mut Vec<Finding>, notes: &mut Vec<Note>) -> Vec<Finding> {

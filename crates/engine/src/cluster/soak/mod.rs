@@ -40,6 +40,12 @@ fn turn_seconds(asked: Seconds) -> f64 {
     (asked.0 / LEAST_TURNS).clamp(TURN_SECONDS[0], TURN_SECONDS[1]).round()
 }
 
+/// Some turns have the first one's partners again. Only those can tell a fabric that has slowed from one with slower paths.
+fn arrangement(turn: usize, is_last: bool) -> usize {
+    const REPEATED_EVERY: usize = 4;
+    if is_last || turn.is_multiple_of(REPEATED_EVERY) { 0 } else { turn - turn / REPEATED_EVERY }
+}
+
 /// From its start to its end.
 pub(super) fn planned_time(request: &ClusterRequest) -> Option<Seconds> {
     let asked = request.test.soak?;
@@ -94,6 +100,7 @@ impl Session<'_> {
                 vitals.finish(&mut self.evidence);
                 return Ok(());
             }
+            let number = arrangement(number, seconds == soak.seconds_left());
             let (done, dips) = (span_text(Seconds(soak.seconds.into())), counted(soak.dips.len(), "dip"));
             self.tell(format!(
                 "soaking {}: {done} of {}, {dips} so far",

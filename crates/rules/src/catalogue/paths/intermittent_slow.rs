@@ -13,7 +13,7 @@ pub(crate) const RULE: Rule = Rule {
     explanation: "In a soak, the rate of an adapter, a node or a GPU fell under 80% of its own for 3 s or more in all, with \
         changing partners and more often than that of its peers. Under 65% is bad. Deep dips with no node in common are \
         laid to their pair or their rail, and only suspected. A path that is slow for whole turns, as through a shared \
-        uplink, is a note. Outside a soak, a node that was under 65% with two partners and fast at other times is fair \
+        uplink, is a note, unless it was faster before. Outside a soak, a node that was under 65% with two partners and fast at other times is fair \
         and suspected.",
     remedies: &[LINK, GPU, WIDER, SWITCH, SOAK, CORES],
     source: "A figure for each second of `--soak`; the bandwidth tests.",
@@ -69,8 +69,37 @@ fn check(context: &Context, out: &mut Assessor) {
     }
 }
 
+/// Of the soak. For less than this, other traffic may have slowed a whole rail.
+const GRAVE_SHARE: f64 = 0.1;
+/// Of the rate that was measured before. Sending and receiving at once can halve it, where the CPU is the limit.
+const LEAST_SHARE_IN_A_SOAK: f64 = 0.35;
+
+/// A rail that was slow from the first second has no dip.
+fn check_level(context: &Context, out: &mut Assessor, soak: &Soak) {
+    for rail in context.bandwidth.iter().filter(|_| soak.category == Category::Bandwidth) {
+        let members: BTreeSet<&Endpoint> = rail.rail.members.iter().collect();
+        let tracks = soak.tracks.iter().filter(|track| track.seconds > 0 && members.contains(&track.place));
+        let under_load = stats::median(tracks.map(|track| f64::from(track.usual[0])));
+        let before = stats::median(rail.flows.iter().map(|flow| flow.rate));
+        if let Some((now, before)) =
+            under_load.zip(before).filter(|(now, before)| *now < LEAST_SHARE_IN_A_SOAK * before)
+        {
+            out.report(
+                Verdict::Unknown,
+                Subject { device: Some(rail.rail.name.clone()), ..Subject::default() },
+                &SWITCH,
+            )
+            .observed(format!("{} throughout the soak", BitRate(now)))
+            .expected(format!("about {}, as before it", BitRate(before)))
+            .why("the fabric has slowed, or the nodes can't send and receive at once")
+            .category(soak.category);
+        }
+    }
+}
+
 fn check_soak(context: &Context, out: &mut Assessor, case: &SoakCase) {
     let soak = case.soak;
+    check_level(context, out, soak);
     let nodes =
         |tracks: &mut dyn Iterator<Item = usize>| hostlist::fold(tracks.map(|track| &soak.tracks[track].place.node));
     for unsteady in &case.unsteady {
@@ -98,9 +127,15 @@ fn check_soak(context: &Context, out: &mut Assessor, case: &SoakCase) {
                 "the dips have no node in common".to_owned(),
             ),
         };
-        let has_changed_midway = unsteady.dips.iter().any(|dip| !dip.is_whole_turn) || partners.is_empty();
+        let has_changed_midway =
+            unsteady.dips.iter().any(|dip| dip.has_changed || dip.failure.is_some()) || partners.is_empty();
         let is_named = matches!(unsteady.extent, Extent::Track(_));
-        let is_grave = has_changed_midway && unsteady.extent != Extent::Rail && (is_named || episodes.len() > 1);
+        let is_grave = has_changed_midway
+            && match unsteady.extent {
+                Extent::Track(_) => true,
+                Extent::Partners => episodes.len() > 1,
+                Extent::Rail => unsteady.duration().0 >= GRAVE_SHARE * f64::from(soak.seconds),
+            };
         let verdict = if is_grave { context.grading.verdict(dip.share()).max(Verdict::Fair) } else { Verdict::Fair };
         // A turn that lies mostly in a dip has no second at the full rate.
         let usual = unsteady
@@ -215,7 +250,14 @@ fn examples() -> Examples {
             ("bad n2 mlx5_0", cluster(4).soak(|ends, second| share(ends.contains(&2) && each_minute(second))).done()),
             ("bad n2 mlx5_0", cluster(5).soak(|ends, second| share(ends[0] == 2 && second > 70)).done()),
             ("bad? n0 mlx5_0 n1", cluster(2).soak(|_, second| share(each_minute(second))).done()),
-            ("fair? mlx5_0", cluster(6).soak(|_, second| share(each_minute(second))).done()),
+            ("fair? mlx5_0", cluster(6).soak(|_, second| share((50..60).contains(&second))).done()),
+            ("bad? mlx5_0", cluster(6).soak(|_, second| share(each_minute(second))).done()),
+            ("bad? mlx5_0", cluster(6).soak(|_, second| share(second >= 15)).done()),
+            ("unknown mlx5_0", cluster(6).soak(|_, _| 0.2).measure(|_, _| 196.0).measure(|_, _| 196.0).done()),
+            (
+                "fair n2 mlx5_0",
+                cluster(4).soak(|ends, second| if ends.contains(&2) && second >= 15 { 0.72 } else { 1.0 }).done(),
+            ),
             ("fair? n2 mlx5_0", recovered(|from, to| from == 2 && to < 2)),
         ],
         quiet: vec![
