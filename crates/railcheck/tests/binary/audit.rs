@@ -30,7 +30,7 @@ impl Saved {
         self.0.path().join("node").join(file)
     }
 
-    fn poke(&self, device: &str, offset: usize, byte: u8) {
+    pub(crate) fn poke(&self, device: &str, offset: usize, byte: u8) {
         let file = self.path(&format!("sys/bus/pci/devices/0000:{device}/config"));
         let mut config = fs::read(&file).unwrap();
         config[offset] = byte;

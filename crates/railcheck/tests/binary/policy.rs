@@ -63,9 +63,12 @@ fn an_epilog_drains_once_for_a_new_message_or_memory_error() {
 
 #[test]
 fn advice_can_be_made_a_finding() {
-    let saved = Saved::with(&[("proc/sys/kernel/numa_balancing", "1")]);
-    with_site(&saved, "[severity]\nnuma-balancing = \"bad\"\n");
-    saved.check("--expect site.toml").expect("bad", &["numa-balancing gpu07"]);
+    let saved = Saved::with(&[]);
+    // MaxReadReq 512.
+    saved.poke("34:00.0", 0x49, 0x20);
+    saved.check("").expect("good", &[]);
+    with_site(&saved, "[severity]\npcie-read-request-small = \"bad\"\n");
+    saved.check("--expect site.toml").expect("bad", &["pcie-read-request-small gpu07"]);
 }
 
 #[test]

@@ -139,17 +139,21 @@ impl<'a> SoakCase<'a> {
     fn judge_rail(&mut self, members: usize, mut dips: Vec<&'a Dip>) {
         // Short stalls and slow paths come everywhere, and would hide a node's long dips among them.
         let kinds: [fn(&Dip) -> bool; 3] = [|dip| dip.seconds > 1 && dip.has_changed, |dip| dip.has_changed, |_| true];
+        let mut unnamed = members;
         for is_of_kind in kinds {
             let ends: Vec<&[usize]> = dips.iter().filter(|dip| is_of_kind(dip)).map(|dip| &dip.ends[..]).collect();
-            for track in common_ends(members, ends) {
+            for track in common_ends(unnamed, ends) {
                 let own = Unsteady {
                     extent: Extent::Track(track),
                     dips: dips.extract_if(.., |dip| dip.ends.contains(&track)).collect(),
                 };
-                if !own.dips.is_empty()
-                    && (own.duration().0 >= LASTING.into() || own.dips.iter().any(|dip| dip.failure.is_some()))
-                {
+                let has_failed = own.dips.iter().any(|dip| dip.failure.is_some());
+                let is_lasting = own.duration().0 >= LASTING.into();
+                if has_failed || (is_lasting && is_too_much_for_chance(&own.dips, unnamed)) {
                     self.unsteady.push(own);
+                    unnamed -= 1;
+                } else if is_lasting {
+                    dips.extend(own.dips);
                 }
             }
         }
@@ -172,6 +176,14 @@ impl<'a> SoakCase<'a> {
             self.unsteady.extend(groups.into_values().map(|dips| Unsteady { extent: Extent::Partners, dips }));
         }
     }
+}
+
+/// Among few members, a handful of short stalls often have one in common. So each second's worth of lost work counts as
+/// one draw of a group.
+fn is_too_much_for_chance(dips: &[&Dip], members: usize) -> bool {
+    let size = dips.iter().map(|dip| dip.ends.len()).min().unwrap_or(0);
+    let lost: f64 = dips.iter().map(|dip| f64::from(dip.seconds) * (1.0 - dip.share())).sum();
+    size == 1 || (size as f64 / members as f64).powf(lost) * (members as f64) < MOST_CHANCE
 }
 
 /// The members that are in more of these groups than chance allows, given how often the others are. Those of one

@@ -242,6 +242,7 @@ fn check_rounds(out: &mut Assessor, rail: &RailBandwidth) {
 fn examples() -> Examples {
     let each_minute = |second: u32| second % 60 >= 50;
     let share = |is_slow: bool| if is_slow { 0.2 } else { 1.0 };
+    let stalls_of_n0 = |ends: [usize; 2], second: u32| ends.contains(&0) && [3, 33, 48].contains(&second);
     let recovered = |is_slow: fn(usize, usize) -> bool| {
         cluster(6).measure(|from, to| if is_slow(from, to) { 40.0 } else { 196.0 }).measure(|_, _| 196.0).done()
     };
@@ -249,6 +250,14 @@ fn examples() -> Examples {
         fires: vec![
             ("bad n2 mlx5_0", cluster(4).soak(|ends, second| share(ends.contains(&2) && each_minute(second))).done()),
             ("bad n2 mlx5_0", cluster(5).soak(|ends, second| share(ends[0] == 2 && second > 70)).done()),
+            (
+                "bad n2 mlx5_0",
+                cluster(4)
+                    .soak(|ends, second| {
+                        if stalls_of_n0(ends, second) { 0.6 } else { share(ends.contains(&2) && each_minute(second)) }
+                    })
+                    .done(),
+            ),
             ("bad? n0 mlx5_0 n1", cluster(2).soak(|_, second| share(each_minute(second))).done()),
             ("fair? mlx5_0", cluster(6).soak(|_, second| share((50..60).contains(&second))).done()),
             ("bad? mlx5_0", cluster(6).soak(|_, second| share(each_minute(second))).done()),
