@@ -80,6 +80,10 @@ pub struct NamedCluster {
     pub link: Option<Text<LinkRate>>,
     /// The files of NCCL, ACCL or MPI, as the nodes see them.
     pub libraries: BTreeMap<railcheck_model::Library, String>,
+    /// The folder for the file of `test storage`, as the nodes see it.
+    pub storage_path: Option<PathBuf>,
+    /// The age from which the console shows a node's verdict as stale.
+    pub stale_after: Option<Text<Seconds>>,
     pub agent_dir: Option<String>,
     pub ssh: Option<SshSettings>,
     pub slurm: Option<SlurmSettings>,

@@ -12,6 +12,7 @@ mod past;
 mod repair;
 mod scrub;
 mod site;
+mod state;
 mod ticket;
 
 use std::path::PathBuf;
@@ -237,6 +238,10 @@ impl Engine {
             interrupted: evidence.interrupted.is_some(),
             version: Some(env!("CARGO_PKG_VERSION").to_owned()),
             commands: if evidence.purpose.has_stages() { ticket.commands.clone() } else { Vec::new() },
+            settings: match &request {
+                Request::Cluster(cluster) => cluster::describe::settings(cluster, &evidence),
+                _ => None,
+            },
             judgement: railcheck_rules::judge(&evidence, self.config.grading),
         };
         for skipped in &report.judgement.skipped {
@@ -266,7 +271,7 @@ fn random_bytes<const N: usize>() -> [u8; N] {
 }
 
 /// Ten characters of Crockford's base 32, which leaves out the letters that are misread.
-fn new_id() -> String {
+pub fn new_id() -> String {
     random_bytes::<10>()
         .iter()
         .map(|byte| char::from(b"0123456789abcdefghjkmnpqrstvwxyz"[usize::from(byte % 32)]))

@@ -58,6 +58,10 @@ impl Engine {
         Ok(past::without_repeats(all.into_iter().filter_map(own).collect()).into_iter().rev().take(limit).collect())
     }
 
+    pub(crate) fn recent_incidents(&self, since: Timestamp) -> Result<Vec<Incident>, EngineError> {
+        self.with_watches(|store| store.recent_incidents(since)).map(past::without_repeats)
+    }
+
     pub(crate) fn add_the_past(
         &self,
         nodes: &[String],

@@ -3,12 +3,20 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::{Lab, output_of, wait_until};
 
 const DRIVER: &str = "http://127.0.0.1:9515/session";
+/// As WebDriver names these keys.
+const TAB: char = '\u{e004}';
+const ENTER: char = '\u{e007}';
+const HOME: char = '\u{e011}';
+const DOWN: char = '\u{e015}';
+const MOST_TABS: usize = 150;
+const WIDE: u32 = 1280;
+const NARROW: u32 = 390;
 const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Browser<'a> {
@@ -81,18 +89,79 @@ impl Browser<'_> {
         self.act(selector, "clear", json!({})).and_then(|()| self.act(selector, "value", json!({ "text": text })))
     }
 
-    /// Of the whole page, as NAME.png in the folder that SCREENSHOTS names; without that, nothing.
+    pub fn back(&self) -> Result<()> {
+        self.ask("/back", json!({})).map(drop)
+    }
+
+    fn press(&self, keys: impl Iterator<Item = char>) -> Result<()> {
+        let strokes = keys.flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })));
+        let keyboard = json!({ "type": "key", "id": "keyboard", "actions": Vec::from_iter(strokes) });
+        self.ask("/actions", json!({ "actions": [keyboard] })).map(drop)
+    }
+
+    /// To an element, or to the menu of an option. It returns an expression for the element.
+    fn tab_to(&self, selector: &str) -> Result<String> {
+        let element = format!("document.querySelector({})", json!(selector));
+        let is = |expression: String| self.evaluate(&expression).is_ok_and(|answer| answer == true);
+        let is_there = || is(format!("document.readyState === 'complete' && {element} !== null"));
+        ensure!(
+            wait_until(PATIENCE, is_there),
+            "there is no {selector}: {:?}",
+            self.evaluate("document.body.innerText")
+        );
+        for _ in 0..MOST_TABS {
+            self.press([TAB].into_iter())?;
+            if is(format!("document.activeElement === ({element}.closest('select') ?? {element})")) {
+                return Ok(element);
+            }
+        }
+        bail!("the keyboard does not reach {selector}")
+    }
+
+    /// As `click`, with keys alone.
+    pub fn choose_by_keyboard(&self, selector: &str) -> Result<()> {
+        let element = self.tab_to(selector)?;
+        let kind = self.evaluate(&format!("{element}.index ?? {element}.type"))?;
+        if let Some(place) = kind.as_u64() {
+            return self.press([HOME].into_iter().chain(std::iter::repeat_n(DOWN, place as usize)));
+        }
+        // Unlike a plain key, this waits for the page that it leads to.
+        let key = if kind == "checkbox" { ' ' } else { ENTER };
+        self.act(selector, "value", json!({ "text": key }))
+    }
+
+    /// As `type_into`, once Tab has led there.
+    pub fn type_by_keyboard(&self, selector: &str, text: &str) -> Result<()> {
+        self.tab_to(selector).and_then(|_| self.type_into(selector, text))
+    }
+
+    fn devtools(&self, command: &str, parameters: Value) -> Result<Value> {
+        self.ask("/goog/cdp/execute", json!({ "cmd": command, "params": parameters }))
+    }
+
+    /// A screen of this many pixels across, in the colour scheme "light" or "dark".
+    pub fn emulate(&self, width: u32, scheme: &str) -> Result<()> {
+        let screen = json!({ "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false });
+        self.devtools("Emulation.setDeviceMetricsOverride", screen)?;
+        let features = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
+        self.devtools("Emulation.setEmulatedMedia", features).map(drop)
+    }
+
+    /// Of the whole page, wide and narrow, light and dark, in the folder that SCREENSHOTS names; without that, nothing.
     pub fn photograph(&self, name: &str) -> Result<()> {
         let Some(folder) = std::env::var_os("SCREENSHOTS") else { return Ok(()) };
-        let area = self
-            .evaluate("({ x: 0, y: 0, scale: 1, width: innerWidth, height: document.documentElement.offsetHeight })")?;
-        let picture = self.ask(
-            "/goog/cdp/execute",
-            json!({ "cmd": "Page.captureScreenshot", "params": { "clip": area, "captureBeyondViewport": true } }),
-        )?;
-        let encoded = self.lab.folder().join("picture");
-        std::fs::write(&encoded, picture["data"].as_str().context("no picture")?)?;
-        let decoded = std::process::Command::new("base64").arg("-d").arg(encoded).output()?.stdout;
-        Ok(std::fs::write(Path::new(&folder).join(format!("{name}.png")), decoded)?)
+        for (width, scheme) in [(NARROW, "dark"), (NARROW, "light"), (WIDE, "dark"), (WIDE, "light")] {
+            self.emulate(width, scheme)?;
+            let area = self.evaluate(
+                "({ x: 0, y: 0, scale: 1, width: document.documentElement.scrollWidth, height: document.documentElement.offsetHeight })",
+            )?;
+            let picture =
+                self.devtools("Page.captureScreenshot", json!({ "clip": area, "captureBeyondViewport": true }))?;
+            let encoded = self.lab.folder().join("picture");
+            std::fs::write(&encoded, picture["data"].as_str().context("no picture")?)?;
+            let decoded = std::process::Command::new("base64").arg("-d").arg(encoded).output()?.stdout;
+            std::fs::write(Path::new(&folder).join(format!("{name}-{width}-{scheme}.png")), decoded)?;
+        }
+        Ok(())
     }
 }

@@ -37,30 +37,13 @@ pub fn expand(list: &str) -> Result<Vec<String>, HostListError> {
     if names.is_empty() { Err(HostListError::Empty) } else { Ok(names) }
 }
 
-fn patterns(list: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn patterns(list: &str) -> impl Iterator<Item = &str> {
     let mut inside_brackets = false;
     let separates = move |c: char| {
         inside_brackets = c == '[' || (inside_brackets && c != ']');
         !inside_brackets && (c == ',' || c.is_whitespace())
     };
     list.split(separates).filter(|pattern| !pattern.is_empty())
-}
-
-/// Without expanding the list, since the history holds thousands of long ones.
-pub fn contains(list: &str, name: &str) -> bool {
-    patterns(list).any(|pattern| matches(pattern, name))
-}
-
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((text, bracketed)) = pattern.split_once('[') else { return pattern == name };
-    let Some((rest, (ranges, after))) = name.strip_prefix(text).zip(bracketed.split_once(']')) else { return false };
-    let has = |digits: &str, range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let is_padded_alike = digits.len() == first.len() || (digits.len() > first.len() && !digits.starts_with('0'));
-        is_padded_alike && (whole_number(first)..=whole_number(last)).contains(&whole_number(digits))
-    };
-    let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
-    (1..=digits).any(|end| ranges.split(',').any(|range| has(&rest[..end], range)) && matches(after, &rest[end..]))
 }
 
 /// Without the user and the domain.
@@ -70,13 +53,13 @@ pub fn short_name(node: &str) -> &str {
 }
 
 /// Names go on ssh's command line and into suggested commands, so none may look like an option or hold shell syntax.
-fn check_name(name: &str) -> Result<(), HostListError> {
+pub fn is_name(name: &str) -> bool {
     let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:%".contains(c));
-    if plain && !name.starts_with('-') && name.len() <= MAX_NAME_LENGTH {
-        Ok(())
-    } else {
-        Err(HostListError::Name(name.to_owned()))
-    }
+    plain && !name.starts_with('-') && name.len() <= MAX_NAME_LENGTH
+}
+
+fn check_name(name: &str) -> Result<(), HostListError> {
+    if is_name(name) { Ok(()) } else { Err(HostListError::Name(name.to_owned())) }
 }
 
 fn expand_pattern(pattern: &str) -> Result<Vec<String>, HostListError> {
@@ -114,8 +97,14 @@ fn expand_ranges(ranges: &str) -> Result<Vec<String>, HostListError> {
     Ok(numbers)
 }
 
-fn whole_number(digits: &str) -> Option<u64> {
+pub(crate) fn whole_number(digits: &str) -> Option<u64> {
     (digits.len() <= 18 && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.parse().ok())?
+}
+
+/// The stem of a name that ends in a number, that number's count of digits, and its value.
+pub(crate) fn split_number(name: &str) -> Option<(&str, usize, u64)> {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    Some((stem, name.len() - stem.len(), whole_number(&name[stem.len()..])?))
 }
 
 /// A short list that expands to the same names.
@@ -125,9 +114,8 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let mut parts = Vec::new();
     for name in names {
         let name = name.as_ref();
-        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        match whole_number(&name[stem.len()..]) {
-            Some(number) => groups.entry(stem.to_owned()).or_default().push((name.len() - stem.len(), number)),
+        match split_number(name) {
+            Some((stem, digits, number)) => groups.entry(stem.to_owned()).or_default().push((digits, number)),
             None => parts.push(name.to_owned()),
         }
     }
@@ -158,15 +146,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    #[test]
-    fn a_list_contains_what_it_expands_to() {
-        let list = "gpu[07-11,100],r[1-2]n[8-10]-ib,login1,a[1-2]3";
-        assert!(expand(list).unwrap().iter().all(|name| contains(list, name)));
-        for name in ["gpu7", "gpu007", "gpu12", "gpu", "r1n08-ib", "r1n8", "login", "login11", "a33", "a1"] {
-            assert!(!contains(list, name), "{name}");
-        }
-    }
 
     #[test]
     fn lists_expand_in_order() {

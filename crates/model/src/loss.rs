@@ -77,5 +77,8 @@ pub struct Obstacle {
     pub category: Category,
     /// Something that the test needs is absent, as opposed to failing or hanging.
     pub is_lack: bool,
+    /// What is absent is a GPU.
+    #[serde(default)]
+    pub lacks_gpu: bool,
     pub detail: String,
 }

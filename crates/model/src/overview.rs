@@ -52,4 +52,19 @@ pub struct Headline {
     pub name: String,
     pub unit: PairUnit,
     pub value: f64,
+    /// Over the nodes, if each has a figure of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Spread>,
+    /// Its field speaks of GB/s. `value` is in its `unit` all the same.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub shown_in_bytes: bool,
+}
+
+/// A node's figure is that of its worst adapter or device, in the worse direction, with its best partner.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spread {
+    pub worst_node: String,
+    pub worst: f64,
+    pub p10: f64,
+    pub p90: f64,
 }

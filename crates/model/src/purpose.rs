@@ -78,6 +78,11 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// Whether the user chose this protocol.
+    pub fn asks_for(&self, protocol: crate::Protocol) -> bool {
+        self.link_flags.windows(2).any(|flag| flag == ["--protocol", protocol.name()])
+    }
+
     pub fn of(request: &Request, run: Option<String>) -> Self {
         let plain = Self { run, ..Self::default() };
         match request {

@@ -55,6 +55,9 @@ pub struct Report {
     /// The command line that started a check or a test, and those that resumed it.
     #[serde(default)]
     pub commands: Vec<String>,
+    /// The traffic model, the duration and the like, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
     #[serde(flatten)]
     pub judgement: Judgement,
 }

@@ -37,7 +37,7 @@ pub struct ExplainRequest {
     pub expect: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Paste {
     pub name: String,
     pub text: String,

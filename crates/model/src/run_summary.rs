@@ -17,6 +17,12 @@ pub struct RunSummary {
     pub summary: String,
     pub interrupted: bool,
     pub headlines: Vec<Headline>,
+    pub settings: Option<String>,
+    /// Why railcheck could not do it, if the console started it.
+    pub failure: Option<String>,
+    /// The address of the console's form, with the values that started it.
+    #[serde(skip)]
+    pub form: Option<String>,
     /// In a list of one node's runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<crate::NodeVerdict>,

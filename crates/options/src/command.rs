@@ -6,6 +6,7 @@ use railcheck_model::{ClusterCommand, TestKind};
 
 use crate::draft::Draft;
 use crate::error::OptionError;
+use crate::field::Field;
 use crate::flag::{Flag, Group};
 use crate::flags::*;
 use crate::test_kinds::test;
@@ -73,6 +74,11 @@ impl Command {
         self.groups().into_iter().flat_map(|group| group.flags).copied()
     }
 
+    /// Those of its flags that a form can have.
+    pub fn fields(self) -> impl Iterator<Item = (&'static Flag, Field)> {
+        self.flags().filter_map(|flag| Some((flag, flag.field?)))
+    }
+
     /// Whether the flag is accepted only because scripts may give it, and so is left out of the help.
     pub fn hides(self, flag: &Flag) -> bool {
         match self {
@@ -95,7 +101,6 @@ impl Command {
         }
         for flag in self.flags() {
             if let Some(default) = flag.default {
-                // This fails for the path "." if the working folder has been removed.
                 flag.apply(&mut draft, default)
                     .map_err(|reason| OptionError::new(flag, format!("{flag}: {reason}")))?;
             }

@@ -6,7 +6,7 @@ use crate::command::Command;
 use crate::field::Field;
 use crate::flag::Flag;
 use crate::flags::*;
-use crate::test_kinds::test;
+use crate::test_kinds::{Test, TestForm, test};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Form {
@@ -18,6 +18,8 @@ pub struct Form {
     pub command: Command,
     /// A flag that it always gives, with its value.
     pub preset: Option<(&'static Flag, &'static str)>,
+    /// A value that its page starts with. The API has only the command line's defaults.
+    pub suggested: Option<(&'static Flag, &'static str)>,
     flags: &'static [&'static Flag],
 }
 
@@ -28,7 +30,8 @@ static DIAGNOSTICS: [Form; 6] = [
         about: "Configuration, reach, latency, bandwidth, MPI and collectives, in that order. It names what is at fault",
         command: Command::Diagnose,
         preset: None,
-        flags: &[&CLUSTER, &NODES, &LINK],
+        suggested: None,
+        flags: &[&CLUSTER, &NODES, &LINK, &SOAK, &DURATION, &RAILS, &BUDGET, &NO_MPI, &NO_COLLECTIVE, &GDR, &FORCE],
     },
     Form {
         id: "configuration",
@@ -36,6 +39,7 @@ static DIAGNOSTICS: [Form; 6] = [
         about: "Ports, PCIe links, GPUs, drivers and settings. It sends no test traffic",
         command: Command::Check,
         preset: Some((&AREA, "network,pcie,gpu,system,storage")),
+        suggested: None,
         flags: &[&CLUSTER, &NODES, &LINK],
     },
     Form {
@@ -44,6 +48,7 @@ static DIAGNOSTICS: [Form; 6] = [
         about: "The configuration, then TCP and RDMA connectivity and latency. The traffic is light",
         command: Command::Diagnose,
         preset: Some((&UP_TO, "latency")),
+        suggested: None,
         flags: &[&CLUSTER, &NODES],
     },
     Form {
@@ -52,6 +57,7 @@ static DIAGNOSTICS: [Form; 6] = [
         about: "Memory errors, drives, sensors, GPUs, PCIe links and the kernel log. It sends no test traffic",
         command: Command::Check,
         preset: Some((&AREA, "hardware,gpu,pcie")),
+        suggested: None,
         flags: &[&CLUSTER, &NODES],
     },
     Form {
@@ -60,6 +66,7 @@ static DIAGNOSTICS: [Form; 6] = [
         about: "Whether a job is hung, slow or healthy, and which rank is behind it. It sends no traffic and pauses nothing",
         command: Command::Job,
         preset: None,
+        suggested: None,
         flags: &[&CLUSTER, &NODES, &MATCH, &FOR],
     },
     Form {
@@ -68,6 +75,7 @@ static DIAGNOSTICS: [Form; 6] = [
         about: "InfiniBand switches, cables, counters and subnet managers, as this machine sees them. It is read-only",
         command: Command::Fabric,
         preset: None,
+        suggested: None,
         flags: &[&INTERVAL],
     },
 ];
@@ -75,25 +83,17 @@ static DIAGNOSTICS: [Form; 6] = [
 impl Form {
     /// The diagnostics, and then the tests.
     pub fn all() -> impl Iterator<Item = Self> {
-        DIAGNOSTICS.into_iter().chain(TestKind::ALL.iter().filter_map(|kind| Self::of_test(*kind)))
+        DIAGNOSTICS.into_iter().chain(TestKind::ALL.iter().map(|kind| Self::of_test(*kind)))
     }
 
     pub fn find(id: &str) -> Option<Self> {
         Self::all().find(|form| form.id == id)
     }
 
-    /// None if the web may not run this test.
-    pub fn of_test(kind: TestKind) -> Option<Self> {
-        let test = test(kind);
-        let form = test.form.as_ref()?;
-        Some(Self {
-            id: kind.name(),
-            title: form.title,
-            about: test.about,
-            command: Command::Test(kind),
-            preset: None,
-            flags: form.flags,
-        })
+    fn of_test(kind: TestKind) -> Self {
+        let Test { about, form, .. } = test(kind);
+        let TestForm { title, flags, suggested } = *form;
+        Self { id: kind.name(), title, about, command: Command::Test(kind), preset: None, suggested, flags }
     }
 
     pub fn is_test(&self) -> bool {

@@ -133,7 +133,6 @@ mod tests {
     #[test]
     fn defaults_and_implied_values_are_set() {
         assert_eq!(request(Command::Test(TestKind::Collective), "").work.operations, [Collective::AllReduce]);
-        assert_eq!(request(Command::Test(TestKind::Storage), "").work.path, std::env::current_dir().ok());
         let test = request(Command::Diagnose, "--sweep --protocol TCP").test;
         assert_eq!(test.sweep_from, Some(Bytes(64)));
         assert_eq!(test.size, Some(Bytes::mib(1)));

@@ -1,6 +1,6 @@
 //! A table's figures against message size, as a few lines of blocks.
 
-use railcheck_model::{BitRate, Curve, Seconds, Series, stats, three_digits};
+use railcheck_model::{BitRate, Curve, Seconds, Series, stats};
 
 use crate::page::{BOLD, DIM, PLAIN, Page};
 
@@ -10,8 +10,8 @@ const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇',
 
 /// Collectives are known by their bytes a second, and links by their bits.
 pub(crate) fn rate_text(tool: &str, rate: BitRate) -> String {
-    if matches!(tool, "nccl-tests" | "railcheck-collective" | "stream" | "gdsio") && rate.0 >= 8e8 {
-        format!("{} GB/s", three_digits(rate.0 / 8e9))
+    if matches!(tool, "nccl-tests" | "railcheck-collective" | "stream" | "gdsio") {
+        railcheck_rules::gigabytes(rate)
     } else {
         rate.to_string()
     }

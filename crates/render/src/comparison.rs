@@ -1,6 +1,6 @@
 //! Two runs side by side.
 
-use railcheck_model::{Comparison, Difference, Point, counted};
+use railcheck_model::{ComparedRow, Comparison, Difference, Point, counted};
 
 use crate::chart::rate_text;
 use crate::page::{BOLD, DIM, PLAIN, Page};
@@ -54,7 +54,27 @@ pub(crate) fn comparisons(page: &mut Page, all: &[Comparison]) {
     }
 }
 
-pub(crate) fn figure(tool: &str, point: &Point) -> String {
+/// The test, its path and its outcome.
+pub(crate) fn heading(comparison: &Comparison) -> String {
+    let Comparison { tool, test, from, to, summary, .. } = comparison;
+    let path = from.as_ref().zip(to.as_ref()).map(|(from, to)| format!(", {from} to {to}")).unwrap_or_default();
+    format!("{tool} {test}{path}: {summary}")
+}
+
+pub(crate) fn columns(comparison: &Comparison) -> [&str; 4] {
+    ["Size", &comparison.reference, &comparison.subject, "Speed"]
+}
+
+pub(crate) fn cells(tool: &str, row: &ComparedRow) -> Vec<String> {
+    let size = row.reference.bytes.map(|size| size.to_string()).unwrap_or_default();
+    vec![size, figure(tool, &row.reference), figure(tool, &row.subject), speed(row)]
+}
+
+pub(crate) fn speed(row: &ComparedRow) -> String {
+    format!("{:.2}x{}", 1.0 / row.slowdown, if row.beyond_noise { ", beyond noise" } else { "" })
+}
+
+fn figure(tool: &str, point: &Point) -> String {
     let rate =
         point.bits_per_s.filter(|rate| point.seconds.is_none() || rate.0 >= 8e8).map(|rate| rate_text(tool, rate));
     rate.or(point.seconds.map(|time| time.to_string())).unwrap_or_default()

@@ -4,7 +4,7 @@ use railcheck_model::*;
 
 use crate::entry::{Entry, Room};
 use crate::page::printable;
-use crate::{acceptance, fold};
+use crate::{acceptance, comparison, fold};
 
 fn markdown_text(text: &str) -> String {
     let escape = |c: char| if "\\`*_[]<>|&#~!@".contains(c) { format!("\\{c}") } else { c.to_string() };
@@ -38,6 +38,7 @@ pub fn markdown(report: &Report) -> String {
             report.id
         ),
     ];
+    lines.extend(report.settings.iter().map(|settings| format!("Settings: {}\n", markdown_text(settings))));
     lines.extend(judgement.exclude.iter().map(|nodes| format!("Exclude from jobs: {}\n", markdown_text(nodes))));
     for entry in Entry::fold(&judgement.findings) {
         lines.push(format!(
@@ -68,7 +69,7 @@ pub fn markdown(report: &Report) -> String {
         }));
         lines.push(String::new());
     }
-    let comparisons = judgement.comparisons.iter().map(|one| format!("{} {}: {}", one.tool, one.test, one.summary));
+    lines.extend(markdown_comparisons(&judgement.comparisons));
     let contrasts = judgement.contrasts.iter().map(|one| format!("{}: {}", one.subject, one.outcome()));
     let facts = judgement.mpi.iter().flat_map(|job| crate::mpi::facts(job, false));
     let calls = profile_of(judgement).into_iter().flat_map(|profile| {
@@ -86,7 +87,7 @@ pub fn markdown(report: &Report) -> String {
         (crate::incidents::INCIDENTS, crate::incidents::lines(judgement)),
         ("MPI", facts.map(|(label, text)| format!("{label}: {text}")).collect()),
         ("Time in MPI", calls.collect()),
-        ("Compared", comparisons.chain(contrasts).collect()),
+        ("Compared", contrasts.collect()),
         (fold::DIFFERENCES, fold::differences(judgement)),
     ];
     let lists = lists.into_iter().chain(fold::remarks(judgement));
@@ -96,6 +97,27 @@ pub fn markdown(report: &Report) -> String {
         lines.push(String::new());
     }
     lines.join("\n")
+}
+
+/// Those that changed come first.
+fn markdown_comparisons(all: &[Comparison]) -> Vec<String> {
+    const MOST_TABLES: usize = 200;
+    let mut ordered: Vec<&Comparison> = all.iter().collect();
+    ordered.sort_by_key(|one| !one.rows.iter().any(|row| row.beyond_noise));
+    let line = |cells: Vec<String>| {
+        format!("| {} |", cells.iter().map(|cell| markdown_text(cell)).collect::<Vec<String>>().join(" | "))
+    };
+    let mut lines = Vec::from_iter((!all.is_empty()).then(|| "## Side by side\n".to_owned()));
+    for one in ordered.into_iter().take(MOST_TABLES) {
+        lines.push(format!("{}\n", markdown_text(&comparison::heading(one))));
+        lines.push(line(comparison::columns(one).map(str::to_owned).into()) + "\n|---|---|---|---|");
+        lines.extend(one.rows.iter().map(|row| line(comparison::cells(&one.tool, row))));
+        lines.push(String::new());
+    }
+    if all.len() > MOST_TABLES {
+        lines.push(format!("{} not shown; the CSV has all.\n", counted(all.len() - MOST_TABLES, "more comparison")));
+    }
+    lines
 }
 
 /// A spreadsheet would run a cell that starts like a formula.
@@ -110,7 +132,8 @@ pub fn inventory_csv(report: &Report) -> String {
     Item::COLUMNS.join(",") + "\r\n" + &report.judgement.inventory.iter().map(row).collect::<String>()
 }
 
-/// One row for the run, and one for each finding, outcome of a contract's line, MPI call, variant and point.
+/// One row for the run, and one for each finding, outcome of a contract's line, MPI call, variant and point. A
+/// compared point has two.
 pub fn csv(report: &Report) -> String {
     const COLUMNS: [&str; 19] = [
         "run",
@@ -202,6 +225,28 @@ pub fn csv(report: &Report) -> String {
     for contrast in &judgement.contrasts {
         row("variant", &[("name", some(&contrast.subject)), ("observed", some(&contrast.outcome()))]);
     }
+    for one in &judgement.comparisons {
+        for compared in &one.rows {
+            let sides = [
+                ("reference", &one.reference, &compared.reference, None),
+                ("subject", &one.subject, &compared.subject, Some(comparison::speed(compared))),
+            ];
+            for (kind, source, point, speed) in sides {
+                let cells = [
+                    ("name", Some(format!("{} {}", one.tool, one.test))),
+                    ("node", one.from.clone()),
+                    ("peer", one.to.clone()),
+                    ("observed", speed),
+                    ("why", some(source)),
+                ];
+                row(kind, &[&cells[..], &point_cells(point)].concat());
+            }
+        }
+    }
+    for difference in &judgement.differences {
+        let Difference { what, reference, subject } = difference.clone();
+        row("difference", &[("name", Some(what)), ("observed", subject), ("expected", reference)]);
+    }
     for series in judgement.series.iter() {
         for point in &series.points {
             let name = format!("{} {}{}", series.tool, if series.bidirectional { "two-way " } else { "" }, series.test);
@@ -212,12 +257,6 @@ pub fn csv(report: &Report) -> String {
                 ("peer_device", &series.to_device),
             ]
             .map(|(column, name)| (column, name.clone()));
-            let figures = [
-                ("bytes", point.bytes.and_then(|size| some(&size.0))),
-                ("bits_per_s", point.bits_per_s.and_then(|rate| some(&rate.0))),
-                ("seconds", point.seconds.and_then(|time| some(&time.0))),
-                ("observed", point.flops_per_s.map(flops_text)),
-            ];
             row(
                 "point",
                 &[
@@ -227,13 +266,22 @@ pub fn csv(report: &Report) -> String {
                         ("memory", some(&series.memory)),
                     ][..],
                     &path,
-                    &figures,
+                    &point_cells(point),
+                    &[("observed", point.flops_per_s.map(flops_text))],
                 ]
                 .concat(),
             );
         }
     }
     text
+}
+
+fn point_cells(point: &Point) -> [(&'static str, Option<String>); 3] {
+    [
+        ("bytes", point.bytes.map(|size| size.0.to_string())),
+        ("bits_per_s", point.bits_per_s.map(|rate| rate.0.to_string())),
+        ("seconds", point.seconds.map(|time| time.0.to_string())),
+    ]
 }
 
 fn xml_text(text: &str) -> String {

@@ -21,6 +21,9 @@ pub fn report(report: &Report, layout: Layout) -> String {
         DIM,
         &format!("railcheck {} on {} ({}{state}), run {}", report.command, report.target, report.elapsed, report.id),
     );
+    if let Some(settings) = &report.settings {
+        page.row(&[(DIM, "settings ")], DIM, settings);
+    }
     if !judgement.read.is_empty() {
         page.row(&[(DIM, "read ")], DIM, &fold::read(&judgement.read));
     }

@@ -41,6 +41,7 @@ fn printed(findings: Vec<Finding>) -> [String; 3] {
         interrupted: false,
         version: None,
         commands: Vec::new(),
+        settings: None,
         judgement,
     };
     [

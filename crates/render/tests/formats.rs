@@ -53,6 +53,7 @@ fn report() -> Report {
         interrupted: false,
         version: None,
         commands: Vec::new(),
+        settings: None,
         judgement: railcheck_rules::judge(&parser.finish(), Grading::default()),
     }
 }

@@ -1,6 +1,7 @@
 //! Simulated clusters, for sizes that no lab reaches. Only the rates are made up: the schedules and rules are the real ones.
 
 mod cluster;
+mod history;
 mod peers;
 #[cfg(test)]
 mod scenarios;
@@ -19,11 +20,12 @@ fn main() -> Result<()> {
         ["blame", count] => print!("{}", trials::table(count.parse()?)),
         ["mesh", nodes] => mesh(nodes.parse()?, None)?,
         ["mesh", nodes, page] => mesh(nodes.parse()?, Some(page))?,
+        ["history", nodes, days] => history::write(nodes.parse()?, days.parse()?)?,
         ["sample", root] => watched::print_first_sample(root.as_ref())?,
         ["agent", sample] => watched::serve(sample.as_ref())?,
         ["watch", sample, nodes, days] => watched::play(sample.as_ref(), nodes.parse()?, days.parse()?)?,
         _ => bail!(
-            "usage: railcheck-sim blame TRIALS | mesh NODES [FILE.html] | sample ROOT | agent SAMPLE | watch SAMPLE NODES DAYS"
+            "usage: railcheck-sim blame TRIALS | mesh NODES [FILE.html] | history NODES DAYS | sample ROOT | agent SAMPLE | watch SAMPLE NODES DAYS"
         ),
     }
     Ok(())

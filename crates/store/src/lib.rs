@@ -3,9 +3,13 @@
 //! Homes are often on NFS, where SQLite's write-ahead log is unsafe since it needs shared memory. So the file uses a
 //! rollback journal and ordinary file locks, and every write is one short transaction.
 
+mod index;
 mod listing;
 mod migrations;
 mod nodes;
+mod schedules;
+mod search;
+mod standings;
 mod watch;
 
 use std::fs::DirBuilder;
@@ -20,6 +24,7 @@ use serde::Deserialize;
 
 pub use listing::Filter;
 pub use railcheck_model::RunSummary;
+pub use standings::Standings;
 pub use watch::{OpenIncident, WatchStore};
 
 /// How long a command waits for another one's write.
@@ -109,7 +114,7 @@ impl History {
                 serde_json::to_string(&report.judgement.headlines)?,
             ],
         )?;
-        nodes::index(&transaction, &report.id, request, evidence, &report.judgement)?;
+        index::Indexer { connection: &transaction, request, evidence, report }.write()?;
         if let Some(count) = retention.keep_runs {
             let sql = "DELETE FROM runs WHERE number NOT IN (SELECT number FROM runs ORDER BY number DESC LIMIT ?)";
             transaction.execute(sql, [count.get()])?;

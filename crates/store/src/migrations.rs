@@ -28,10 +28,32 @@ pub(crate) const HISTORY: &[&str] = &["
     -- Older rows stay as they are, and Evidence::from_json reads both.
 ", "
     -- A run may be of `watch`, whose request a release that knows only version 3 can't read.
-    -- `nodes` is a host list, and `rules` has spaces between the ids.
-    CREATE TABLE run_nodes (run TEXT NOT NULL, nodes TEXT NOT NULL, verdict TEXT NOT NULL, rules TEXT NOT NULL);
+    -- Each `nodes` is a folded host list. `rules` and `terms` have spaces between their words, and `checks` is JSON.
+    CREATE TABLE run_details (
+        run TEXT PRIMARY KEY, nodes TEXT NOT NULL, terms TEXT NOT NULL, settings TEXT, failure TEXT, form TEXT
+    );
+    CREATE TABLE run_nodes (
+        run TEXT NOT NULL, nodes TEXT NOT NULL, verdict TEXT NOT NULL, rules TEXT NOT NULL, checks TEXT NOT NULL
+    );
     CREATE INDEX nodes_of_run ON run_nodes (run);
-    CREATE TRIGGER forget_nodes AFTER DELETE ON runs BEGIN DELETE FROM run_nodes WHERE run = old.id; END;
+    -- `figures` has a little-endian 32-bit float for each node, in the order of the list.
+    CREATE TABLE run_figures (run TEXT NOT NULL, nodes TEXT NOT NULL, headline TEXT NOT NULL, figures BLOB NOT NULL);
+    CREATE INDEX figures_of_run ON run_figures (run, nodes);
+    CREATE TABLE node_facts (
+        node TEXT NOT NULL, cluster TEXT NOT NULL, topic TEXT NOT NULL, run TEXT NOT NULL, started_ms INTEGER NOT NULL,
+        document TEXT NOT NULL, PRIMARY KEY (node, cluster, topic)
+    );
+    CREATE INDEX facts_of_run ON node_facts (run);
+    CREATE TRIGGER forget_run AFTER DELETE ON runs BEGIN
+        DELETE FROM run_details WHERE run = old.id;
+        DELETE FROM run_nodes WHERE run = old.id;
+        DELETE FROM run_figures WHERE run = old.id;
+        DELETE FROM node_facts WHERE run = old.id;
+    END;
+    CREATE TABLE schedules (
+        id TEXT PRIMARY KEY, kind TEXT NOT NULL, fields TEXT NOT NULL, at TEXT NOT NULL, days TEXT NOT NULL,
+        next_ms INTEGER NOT NULL, last_run TEXT, last_problem TEXT, UNIQUE (kind, fields, at, days)
+    );
 "];
 
 pub(crate) fn apply(connection: &mut Connection, steps: &[&str]) -> Result<(), StoreError> {

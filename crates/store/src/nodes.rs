@@ -1,74 +1,101 @@
-//! The runs of one node. Each run has a row for each set of its nodes that fared alike.
+//! What the history has of one node. It goes by its name without a user or a domain.
 
-use std::collections::BTreeMap;
+use jiff::Timestamp;
+use railcheck_model::hostlist::short_name;
+use railcheck_model::*;
+use rusqlite::{OptionalExtension, Row, params};
+use serde::de::DeserializeOwned;
 
-use railcheck_model::{
-    Evidence, Judgement, NodeVerdict, Report, Request, RunSummary, Verdict, hostlist, node_verdicts,
-};
-use rusqlite::{Connection, TransactionBehavior, params};
-
+use crate::index::{AUDITED, DIAGNOSED};
 use crate::{History, StoreError};
 
-/// A run without nodes gets one empty row, which marks it as indexed.
-pub(crate) fn index(
-    connection: &Connection,
-    id: &str,
-    request: &Request,
-    evidence: &Evidence,
-    judgement: &Judgement,
-) -> Result<(), StoreError> {
-    let asked = if let Request::Cluster(cluster) = request { &cluster.nodes[..] } else { &[] };
-    let mut alike: BTreeMap<NodeVerdict, Vec<String>> = BTreeMap::new();
-    for (node, verdict) in node_verdicts(asked, evidence, judgement) {
-        alike.entry(verdict).or_default().push(node);
-    }
-    connection.execute("DELETE FROM run_nodes WHERE run = ?", [id])?;
-    let mut insert = connection.prepare("INSERT INTO run_nodes VALUES (?, ?, ?, ?)")?;
-    if alike.is_empty() {
-        insert.execute([id, "", "", ""])?;
-    }
-    for (NodeVerdict { verdict, rules }, nodes) in alike {
-        insert.execute(params![id, hostlist::fold(nodes), verdict.name(), Vec::from_iter(rules).join(" ")])?;
-    }
-    Ok(())
+/// Runs of another cluster are of other machines, whatever their names. With no cluster in ?1, all runs count.
+pub(crate) const OF_CLUSTER: &str = "(?1 IS NULL OR cluster IS NULL OR cluster = ?1)";
+
+pub(crate) fn text<'a>(row: &'a Row, column: usize) -> rusqlite::Result<&'a str> {
+    Ok(row.get_ref(column)?.as_str()?)
+}
+
+pub(crate) fn time(row: &Row, column: usize) -> rusqlite::Result<Timestamp> {
+    Ok(Timestamp::from_millisecond(row.get(column)?).unwrap_or_default())
 }
 
 impl History {
-    /// Those that earlier releases stored. It is done when it is first needed, since it reads each of them.
-    fn index_old_runs(&mut self) -> Result<(), StoreError> {
-        let sql = "SELECT id FROM runs INDEXED BY listing WHERE id NOT IN (SELECT run FROM run_nodes)";
-        let ids: Vec<String> =
-            self.connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        // Other commands get the lock in between.
-        for ids in ids.chunks(64) {
-            let mut runs = Vec::new();
-            for id in ids {
-                let report = Report::from_json(&self.document("SELECT report FROM runs WHERE id = ?", id)?)?;
-                runs.push((id, self.request(id)?, self.evidence(id)?, report.judgement));
-            }
-            let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            for (id, request, evidence, judgement) in runs {
-                index(&transaction, id, &request, &evidence, &judgement)?;
-            }
-            transaction.commit()?;
-        }
-        Ok(())
+    pub fn nodes_of_run(&self, id: &str) -> Result<Vec<String>, StoreError> {
+        let mut query = self.connection.prepare("SELECT nodes FROM run_nodes WHERE run = ?")?;
+        let lists: Vec<String> = query.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        Ok(lists.iter().flat_map(|list| hostlist::expand(list).unwrap_or_default()).collect())
     }
 
-    /// The newest first. The node goes by its name without a user or a domain.
-    pub fn runs_of_node(&mut self, node: &str, limit: u32) -> Result<Vec<RunSummary>, StoreError> {
-        self.index_old_runs()?;
-        let sql = "SELECT id, nodes, run_nodes.verdict, rules FROM runs INDEXED BY listing JOIN run_nodes ON run = id ORDER BY number DESC";
-        let mut query = self.connection.prepare(sql)?;
-        let (mut rows, mut runs) = (query.query([])?, Vec::new());
+    /// The newest first.
+    pub fn runs_of_node(&self, node: &str, cluster: Option<&str>, limit: u32) -> Result<Vec<RunSummary>, StoreError> {
+        let mut query = self.connection.prepare(&format!(
+            "SELECT id, nodes, run_nodes.verdict, rules FROM runs INDEXED BY listing CROSS JOIN run_nodes ON run = id
+             WHERE {OF_CLUSTER} ORDER BY number DESC"
+        ))?;
+        let (mut rows, mut runs) = (query.query([cluster])?, Vec::new());
         while let Some(row) = rows.next()?.filter(|_| runs.len() < limit as usize) {
-            let [id, nodes, verdict, rules]: [String; 4] = [row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?];
-            if hostlist::contains(&nodes, hostlist::short_name(node)) {
-                let rules = rules.split_whitespace().map(str::to_owned).collect();
-                let node = Some(NodeVerdict { verdict: verdict.parse().unwrap_or(Verdict::Unknown), rules });
-                runs.push(RunSummary { node, ..self.summary(&id)? });
+            if position_in(text(row, 1)?, short_name(node)).is_some() {
+                let rules = text(row, 3)?.split_whitespace().map(str::to_owned).collect();
+                let node = Some(NodeVerdict { verdict: text(row, 2)?.parse().unwrap_or(Verdict::Unknown), rules });
+                runs.push(RunSummary { node, ..self.summary(text(row, 0)?)? });
             }
         }
         Ok(runs)
+    }
+
+    /// The newest first.
+    pub fn figures_of_node(&self, node: &str, cluster: Option<&str>, limit: u32) -> Result<Vec<OwnFigure>, StoreError> {
+        let mut query = self.connection.prepare(&format!(
+            "SELECT id, started_ms, nodes, run_figures.rowid FROM runs INDEXED BY listing
+             CROSS JOIN run_figures INDEXED BY figures_of_run ON run = id WHERE {OF_CLUSTER} ORDER BY number DESC"
+        ))?;
+        let mut one = self
+            .connection
+            .prepare("SELECT headline, substr(figures, 1 + 4 * ?, 4) FROM run_figures WHERE rowid = ?")?;
+        let (mut rows, mut figures) = (query.query([cluster])?, Vec::new());
+        while let Some(row) = rows.next()?.filter(|_| figures.len() < limit as usize) {
+            let Some(place) = position_in(text(row, 2)?, short_name(node)) else { continue };
+            let (headline, bytes): (String, [u8; 4]) =
+                one.query_row([place as i64, row.get(3)?], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            let (value, all_nodes) = (f32::from_le_bytes(bytes).into(), serde_json::from_str(&headline)?);
+            figures.push(OwnFigure { run: row.get(0)?, time: time(row, 1)?, value, all_nodes });
+        }
+        Ok(figures)
+    }
+
+    /// Of the latest audit, and of the latest `diagnose`.
+    pub fn facts_of_node(
+        &self,
+        node: &str,
+        cluster: Option<&str>,
+    ) -> Result<[Option<Dated<NodeFacts>>; 2], StoreError> {
+        let (audited, diagnosed) = (self.fact(node, cluster, AUDITED)?, self.fact(node, cluster, DIAGNOSED)?);
+        Ok([audited.into_iter().chain(diagnosed.clone()).max_by_key(|facts| facts.time), diagnosed])
+    }
+
+    /// Those of the latest run that had this rule's.
+    pub fn findings_of_node(
+        &self,
+        node: &str,
+        cluster: Option<&str>,
+        rule: &str,
+    ) -> Result<Option<Dated<Vec<Finding>>>, StoreError> {
+        self.fact(node, cluster, rule)
+    }
+
+    fn fact<T: DeserializeOwned>(
+        &self,
+        node: &str,
+        cluster: Option<&str>,
+        topic: &str,
+    ) -> Result<Option<Dated<T>>, StoreError> {
+        let sql = "SELECT run, started_ms, document FROM node_facts
+                   WHERE (?1 IS NULL OR cluster IN ('', ?1)) AND node = ?2 AND topic = ?3 ORDER BY started_ms DESC";
+        let read = |row: &Row| Ok((row.get(0)?, time(row, 1)?, row.get::<_, String>(2)?));
+        let found = self.connection.query_row(sql, params![cluster, short_name(node), topic], read).optional()?;
+        found
+            .map(|(run, time, document)| Ok(Dated { run, time, content: serde_json::from_str(&document)? }))
+            .transpose()
     }
 }

@@ -1,143 +1,113 @@
-//! What the pages and the API both do.
+//! What the pages and the API both do with runs. A run's name is its id, the start of that, or "last".
 
 use std::sync::Arc;
 
 use axum::http::StatusCode;
 use railcheck_engine::Ticket;
-use railcheck_model::{CompareRequest, ExplainRequest, Paste, Report, Request, Verdict};
-use railcheck_options::Draft;
-use railcheck_options::flags::LINK;
-use railcheck_store::{Filter, RunSummary};
+use railcheck_model::{CompareRequest, ExplainRequest, Paste, Report, Request};
+use railcheck_options::{Command, Draft, Form};
+use railcheck_store::RunSummary;
 
 use crate::console::Console;
-use crate::permit;
 use crate::problem::Problem;
 use crate::queue::{State, Status};
 use crate::values::Values;
-
-const PAGE_LENGTH: u32 = 25;
-const LONGEST_PAGE: u32 = 1000;
-
-/// A tab of the history.
-pub(crate) struct RunType {
-    /// The value of the filter `type`. It is empty for all runs.
-    pub id: &'static str,
-    pub title: &'static str,
-    /// How the commands of its runs start.
-    commands: &'static [&'static str],
-}
-
-pub(crate) const TYPES: [RunType; 5] = [
-    RunType { id: "", title: "All", commands: &[] },
-    RunType { id: "diagnostics", title: "Diagnostics", commands: &["diagnose", "check", "fabric"] },
-    RunType { id: "tests", title: "Network tests", commands: &["test "] },
-    RunType { id: "explain", title: "Explained and compared", commands: &["explain", "compare"] },
-    RunType { id: "jobs", title: "Jobs", commands: &["job", "profile", "trial"] },
-];
-
-pub(crate) struct Listing {
-    pub runs: Vec<RunSummary>,
-    pub total: u32,
-    /// Counted from 1.
-    pub page: u32,
-    pub pages: u32,
-}
+use crate::{orders, permit};
 
 impl Console {
     pub(crate) fn report(&self, id: &str) -> Result<Report, Problem> {
-        Ok(self.engine.with_history(|history| history.report(&history.resolve(id)?))?)
+        Ok(self.engine.with_history(|history| history.report(id))?)
+    }
+
+    pub(crate) fn summary(&self, name: &str) -> Result<RunSummary, Problem> {
+        Ok(self.engine.with_history(|history| history.summary(&history.resolve(name)?))?)
     }
 
     pub(crate) fn stored_request(&self, id: &str) -> Result<Request, Problem> {
-        Ok(self.engine.with_history(|history| history.request(&history.resolve(id)?))?)
+        Ok(self.engine.with_history(|history| history.request(id))?)
     }
 
-    pub(crate) fn list(&self, query: &Values) -> Result<Listing, Problem> {
-        let wrong = |name: &str, right: &str| Problem::in_field(name, format!("'{}' is not {right}", query.get(name)));
-        let given = |name: &str| Some(query.get(name).to_owned()).filter(|text| !text.is_empty());
-        let number = |name: &str, default: u32| match given(name) {
-            Some(text) => {
-                text.parse().ok().filter(|number| *number > 0).ok_or_else(|| wrong(name, "a whole number from 1 up"))
-            }
-            None => Ok(default),
-        };
-        let page = number("page", 1)?;
-        let length = number("limit", PAGE_LENGTH)?.min(LONGEST_PAGE);
-        let Some(run_type) = TYPES.iter().find(|run_type| run_type.id == query.get("type")) else {
-            let ids: Vec<&str> = TYPES.iter().map(|run_type| run_type.id).filter(|id| !id.is_empty()).collect();
-            return Err(wrong("type", &format!("one of {}", ids.join(", "))));
-        };
-        let verdict = given("verdict").map(|text| text.parse::<Verdict>()).transpose();
-        let filter = Filter {
-            commands: run_type.commands,
-            cluster: given("cluster"),
-            verdict: verdict.map_err(|_| wrong("verdict", "good, fair, bad or unknown"))?,
-            text: given("search"),
-        };
-        let (runs, total) = self.engine.with_history(|history| {
-            Ok((history.search(&filter, (page - 1).saturating_mul(length), length)?, history.count(&filter)?))
-        })?;
-        Ok(Listing { runs, total, page, pages: total.div_ceil(length).max(1) })
+    pub(crate) fn start(self: &Arc<Self>, form: &Form, values: &Values) -> Result<Status, Problem> {
+        self.submit(orders::read(form, values, &self.engine).request?, Some(&orders::form_address(form, values)))
     }
 
-    pub(crate) fn rerun(self: &Arc<Self>, id: &str) -> Result<Status, Problem> {
-        let request = self.stored_request(id)?;
-        let refused = |why: String| {
-            Problem::new(
-                StatusCode::FORBIDDEN,
-                format!("the console can't repeat this run: {why}. Use `railcheck runs rerun {id}`."),
-            )
-        };
-        permit::stored_request(&request, &self.engine).map_err(refused)?;
-        self.submit(request)
+    /// `command` does on the command line what the console may not.
+    fn permit(&self, request: Request, command: &str, id: &str) -> Result<Request, Problem> {
+        permit::repeat(request, &self.engine).map_err(|why| {
+            let message = format!("the console can't repeat this run: {why}. Use `railcheck runs {command} {id}`.");
+            Problem::new(StatusCode::FORBIDDEN, message)
+        })
     }
 
-    pub(crate) fn explain(&self, pastes: Vec<Paste>, link: &str) -> Result<Status, Problem> {
+    pub(crate) fn rerun(self: &Arc<Self>, name: &str) -> Result<Status, Problem> {
+        let RunSummary { id, form, .. } = self.summary(name)?;
+        self.submit(self.permit(self.stored_request(&id)?, "rerun", &id)?, form.as_deref())
+    }
+
+    pub(crate) fn resume(self: &Arc<Self>, name: &str) -> Result<Status, Problem> {
+        let (request, ticket) = self.engine.reopen(name)?;
+        self.enqueue(self.permit(request, "resume", &ticket.id)?, ticket, None)
+    }
+
+    pub(crate) fn cancel(&self, name: &str) -> Result<Status, Problem> {
+        let status = self.status(name)?;
+        if !self.queue.cancel(&status.id) && self.status(&status.id)?.is_active() {
+            let message = format!("this console did not start run {}; stop it where it runs, with Ctrl-C", status.id);
+            return Err(Problem::new(StatusCode::CONFLICT, message));
+        }
+        Ok(status)
+    }
+
+    /// `hardware` has the values of the flags of `explain`.
+    pub(crate) fn explain(&self, pastes: Vec<Paste>, hardware: &Values) -> Result<Status, Problem> {
         if pastes.iter().all(|paste| paste.text.trim().is_empty() && paste.binary.is_empty()) {
             return Err(Problem::in_field("text", "paste some output, or choose a file"));
         }
         let mut draft = Draft::default();
-        if !link.is_empty() {
-            LINK.apply(&mut draft, link).map_err(|reason| Problem::in_field(LINK.name, reason.to_string()))?;
+        for (flag, _) in Command::Explain.fields() {
+            if let Some(value) = hardware.given(flag.name) {
+                flag.apply(&mut draft, value).map_err(|reason| Problem::in_field(flag.name, reason.to_string()))?;
+            }
         }
-        let hardware = draft.cluster.hardware;
-        self.run_now(Request::Explain(ExplainRequest { pastes, hardware, ..ExplainRequest::default() }))
+        let request = ExplainRequest { pastes, hardware: draft.cluster.hardware, ..ExplainRequest::default() };
+        self.run_now(Request::Explain(request), Some(&hardware.address("/explain")))
     }
 
     pub(crate) fn compare(&self, reference: &str, subject: &str) -> Result<Status, Problem> {
-        let resolve = |name: &str| self.engine.with_history(|history| history.resolve(name));
-        self.run_now(Request::Compare(CompareRequest {
-            reference: resolve(reference)?.into(),
-            subject: resolve(subject)?.into(),
-            only_runs: true,
-            ..CompareRequest::default()
-        }))
+        let resolve = |name: &str| self.engine.with_history(|history| history.resolve_measured(name));
+        let (reference, subject) = (resolve(reference)?.into(), resolve(subject)?.into());
+        let request = CompareRequest { reference, subject, only_runs: true, ..CompareRequest::default() };
+        self.run_now(Request::Compare(request), None)
     }
 
     /// A request that touches no node needs no place in the queue. Call this from a blocking thread.
-    fn run_now(&self, request: Request) -> Result<Status, Problem> {
+    fn run_now(&self, request: Request, form: Option<&str>) -> Result<Status, Problem> {
         let ticket = Ticket::new();
         let running = self.engine.run(request, &ticket, &|_| {}, std::future::pending());
-        let run = tokio::runtime::Handle::current().block_on(running)?;
-        self.engine.save(&run)?;
+        self.save(&tokio::runtime::Handle::current().block_on(running)?, form)?;
         self.status(&ticket.id)
     }
 
-    pub(crate) fn status(&self, id: &str) -> Result<Status, Problem> {
-        if let Some(status) = self.queue.status(id) {
+    pub(crate) fn status(&self, name: &str) -> Result<Status, Problem> {
+        // Progress is asked for twice a second, and should not wait for the history's lock.
+        if let Some(status) = self.queue.status(name) {
             return Ok(status);
         }
-        let RunSummary { id, command, target, started, summary, .. } =
-            self.engine.with_history(|history| history.summary(&history.resolve(id)?))?;
-        Ok(Status {
-            id,
-            state: State::Done,
-            command,
-            target,
-            started,
-            message: summary,
-            categories: Vec::new(),
-            category: None,
-        })
+        let id = self.engine.with_history(|history| history.resolve(name))?;
+        // A run leaves the queue only after it is stored, so the history is read last.
+        self.queue.status(&id).map_or_else(|| Ok(self.status_of(self.summary(&id)?)), Ok)
+    }
+
+    /// Of a run that is not in the queue.
+    pub(crate) fn status_of(&self, run: RunSummary) -> Status {
+        let RunSummary { id, command, cluster, target, started, summary, failure, interrupted, .. } = run;
+        let (state, message) = match failure {
+            Some(reason) => (State::Failed, reason),
+            None if interrupted && self.engine.home.is_running(&id) => {
+                (State::Running, "it was started outside this console".to_owned())
+            }
+            None => (State::Done, summary),
+        };
+        Status { id, state, command, cluster, target, started, message, categories: Vec::new(), category: None }
     }
 }

@@ -116,16 +116,11 @@ impl Guard {
         if !is_reading && !in_header && origin.or(site).is_none() {
             return Err(refused());
         }
-        if text(headers, header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok())
-            > Some(MOST_BODY_BYTES as u64)
-        {
-            return Err(too_large());
-        }
         Ok(in_address)
     }
 }
 
-fn too_large() -> Problem {
+pub(crate) fn too_large() -> Problem {
     Problem::new(
         StatusCode::PAYLOAD_TOO_LARGE,
         format!("the limit is {} MiB; `railcheck explain FILE` takes any size", MOST_BODY_BYTES >> 20),
@@ -137,7 +132,9 @@ pub(crate) async fn admit(State(guard): State<Arc<Guard>>, request: Request, nex
     let admitted = guard.check(&request);
     // The query and the headers may hold the token, and so may a mistyped path.
     let asked = format!("{} {}", request.method(), request.uri().path()).replace(&guard.token, "<removed>");
+    let length = text(request.headers(), header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok());
     let mut response = match &admitted {
+        Ok(_) if length > Some(MOST_BODY_BYTES as u64) => too_large().into_response(),
         Ok(_) => next.run(request).await,
         Err(problem) => problem.clone().into_response(),
     };
@@ -163,7 +160,7 @@ pub(crate) async fn admit(State(guard): State<Arc<Guard>>, request: Request, nex
     let token_was_in_address = matches!(admitted, Ok(true));
     let cookie = format!("{}={}; Path=/; HttpOnly; SameSite=Strict", guard.cookie_name(), guard.token);
     if token_was_in_address && let Ok(cookie) = HeaderValue::from_str(&cookie) {
-        headers.insert(header::SET_COOKIE, cookie);
+        headers.append(header::SET_COOKIE, cookie);
     }
     if status == StatusCode::UNAUTHORIZED {
         headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

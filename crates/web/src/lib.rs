@@ -2,8 +2,10 @@
 
 mod actions;
 mod api;
+mod clusters;
 mod console;
 mod guard;
+mod listing;
 mod metrics;
 mod nodes;
 mod openapi;
@@ -12,7 +14,9 @@ mod pages;
 mod permit;
 mod problem;
 mod queue;
+mod repeats;
 mod runner;
+mod schedules;
 mod values;
 mod watched;
 
@@ -26,7 +30,6 @@ use tokio::net::TcpListener;
 use console::Console;
 use guard::{Guard, MOST_BODY_BYTES};
 pub use metrics::serve_metrics;
-use queue::Queue;
 
 /// Gives `announce` the address with its token, and serves until `stop`. Runs are then cancelled, and stored.
 pub async fn serve(
@@ -38,9 +41,9 @@ pub async fn serve(
 ) -> std::io::Result<()> {
     let guard = Guard::new(listener.local_addr()?, allowed_hosts)?;
     announce(&guard.address());
-    let console = Arc::new(Console { engine, queue: Queue::default() });
+    let console = Arc::new(Console::new(engine));
     let routes = Router::new()
-        .merge(pages::routes())
+        .merge(pages::routes(&console))
         .nest("/api/v1", api::routes())
         .fallback(async || problem::Problem::not_found("there is no such page"))
         .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
@@ -48,6 +51,7 @@ pub async fn serve(
         .with_state(console.clone());
     tokio::select! {
         outcome = axum::serve(listener, routes).into_future() => outcome?,
+        never = schedules::follow(console.clone()) => match never {},
         () = stop => {}
     }
     console.queue.cancel_all().await;

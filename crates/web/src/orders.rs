@@ -31,6 +31,13 @@ pub(crate) fn why_hidden(flag: &Flag, values: &Values) -> Option<String> {
     flag.why_hidden(|other| values.get(other.name))
 }
 
+/// The address of a form with these values. It names the empty fields too, which a new form would fill in.
+pub(crate) fn form_address(form: &Form, values: &Values) -> String {
+    let suggested = form.suggested.map(|(flag, _)| flag).into_iter().chain(form.has(&CLUSTER).then_some(&CLUSTER));
+    let all = suggested.fold(values.clone(), |all, flag| all.with(flag.name, values.get(flag.name)));
+    all.address(&format!("/start/{}", form.id))
+}
+
 pub(crate) fn read(form: &Form, values: &Values, engine: &Engine) -> Order {
     let mut command_line = format!("railcheck {}", form.command);
     let request = read_fields(form, values, &engine.config, &mut command_line)
@@ -63,6 +70,9 @@ fn read_fields(form: &Form, values: &Values, config: &Config, command_line: &mut
             Ok(None) => Ok(()),
             Err(reason) => Err(reason),
         };
+        let is_given = |flag: &Flag| matches!(value_of(flag, values, config), Ok(Some(_)));
+        let rival = flag.conflicts.iter().find(|other| form.has(other) && is_given(other) && is_given(flag));
+        let outcome = rival.map_or(outcome, |other| Err(format!("it can't be used with {other}")));
         if let Err(reason) = outcome {
             wrong.insert(flag.name.to_owned(), reason);
         }
@@ -94,6 +104,7 @@ fn complete(form: &Form, draft: Draft, values: &Values, engine: &Engine) -> Resu
         return Ok(Request::Fabric(draft.fabric));
     }
     permit::new_request(&draft.cluster).map_err(|reason| Problem::new(StatusCode::FORBIDDEN, reason))?;
+    permit::storage(&draft.cluster, &engine.config).map_err(|reason| Problem::in_field(CLUSTER.name, reason))?;
     match engine.complete(draft.cluster) {
         Ok(request) => Ok(Request::Cluster(Box::new(request))),
         Err(EngineError::Option(error)) if form.has(error.flag) && why_hidden(error.flag, values).is_none() => {
@@ -113,7 +124,8 @@ mod tests {
 
     /// The query is that of a form. The cluster "lab" has the nodes n1 to n4.
     fn order(id: &str, query: &str) -> Order {
-        let cluster = serde_json::json!({ "cluster": { "lab": { "nodes": "n[1-4]" }, "empty": {} } });
+        let cluster =
+            serde_json::json!({ "cluster": { "lab": { "nodes": "n[1-4]", "storage_path": "/scratch" }, "empty": {} } });
         let engine = Engine { home: Home::from_environment(), config: serde_json::from_value(cluster).unwrap() };
         read(&Form::find(id).unwrap(), &Values::of_form(query.as_bytes()), &engine)
     }
@@ -125,7 +137,9 @@ mod tests {
     #[test]
     fn every_form_starts_as_it_is_first_shown() {
         for form in Form::all() {
-            assert!(order(form.id, "").request.is_ok(), "{}", form.id);
+            let query = if form.has(&CLUSTER) { "cluster=lab" } else { "" };
+            let suggested = form.suggested.map(|(flag, value)| format!("&{}={value}", flag.name)).unwrap_or_default();
+            assert!(order(form.id, &format!("{query}{suggested}")).request.is_ok(), "{}", form.id);
         }
     }
 
@@ -177,6 +191,7 @@ mod tests {
     fn each_wrong_value_is_shown_beside_its_field() {
         assert_eq!(wrong_fields("bandwidth", "qp=257&duration=soon&force=yes"), ["duration", "force", "qp"]);
         assert_eq!(wrong_fields("fabric", "interval=25h"), ["interval"]);
+        assert_eq!(wrong_fields("latency", "size=8&sweep=8..64"), ["sweep"]);
     }
 
     #[test]
@@ -193,7 +208,13 @@ mod tests {
                 assert_eq!(wrong_fields(form.id, &format!("{}=1", flag.name)), [flag.name], "{}", form.id);
             }
         }
-        assert!(Form::find("storage").is_none());
+    }
+
+    #[test]
+    fn the_storage_test_writes_only_where_the_configuration_says() {
+        let Ok(Request::Cluster(request)) = order("storage", "cluster=lab").request else { panic!() };
+        assert_eq!(request.work.path, Some("/scratch".into()));
+        assert_eq!(wrong_fields("storage", ""), ["cluster"]);
     }
 
     #[test]

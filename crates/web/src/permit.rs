@@ -1,9 +1,10 @@
 //! Which requests the web may run. This looks at the request itself, so it holds for a stored run from the command
 //! line, and it is a second guard behind the forms' lists of flags.
 
-use railcheck_engine::Engine;
-use railcheck_model::{ClusterCommand, ClusterRequest, MpiOptions, Request, WorkOptions};
-use railcheck_options::Form;
+use std::collections::HashSet;
+
+use railcheck_engine::{Config, Engine};
+use railcheck_model::{ClusterCommand, ClusterRequest, MpiOptions, Request, TestKind, WorkOptions};
 
 use crate::nodes;
 
@@ -14,26 +15,53 @@ pub(crate) fn new_request(request: &ClusterRequest) -> Result<(), String> {
     if allowed_part(request) == *request { Ok(()) } else { Err(REFUSAL.to_owned()) }
 }
 
-/// A stored request is permitted if all that the web can't set is as the configuration has it.
-pub(crate) fn stored_request(request: &Request, engine: &Engine) -> Result<(), String> {
-    let is_permitted = match request {
-        Request::Cluster(stored) => {
-            if !stored.nodes.is_empty() {
-                nodes::within(&stored.nodes.join(","), stored.cluster.as_deref(), &engine.config)?;
-            }
-            let has_form = match stored.command {
-                ClusterCommand::Test(kind) => Form::of_test(kind).is_some(),
-                ClusterCommand::Check | ClusterCommand::Diagnose | ClusterCommand::Job => true,
-                ClusterCommand::Watch => false,
-            };
-            has_form && engine.complete(allowed_part(stored)).is_ok_and(|completed| completed == **stored)
-        }
+/// The test of storage writes a file, and only the configuration may say where.
+pub(crate) fn storage(request: &ClusterRequest, config: &Config) -> Result<(), String> {
+    let cluster = request.cluster.as_ref().and_then(|name| config.clusters.get(name));
+    let has_folder = cluster.is_some_and(|cluster| cluster.storage_path.is_some());
+    if has_folder || request.command != ClusterCommand::Test(TestKind::Storage) {
+        Ok(())
+    } else {
+        Err("this test writes a file, so it needs a cluster with a `storage_path` in the configuration".to_owned())
+    }
+}
+
+/// A stored request as the web would repeat it, or why it may not.
+pub(crate) fn repeat(request: Request, engine: &Engine) -> Result<Request, String> {
+    let is_permitted = match &request {
+        Request::Cluster(stored) => return repeat_on_nodes(stored, engine).map(Box::new).map(Request::Cluster),
         Request::Fabric(fabric) => fabric.name_map.is_none(),
         Request::Explain(explain) => explain.files.is_empty() && explain.expect.is_none(),
         Request::Compare(compare) => compare.only_runs,
         Request::Profile(_) | Request::Trial(_) => false,
     };
-    if is_permitted { Ok(()) } else { Err(REFUSAL.to_owned()) }
+    if is_permitted { Ok(request) } else { Err(REFUSAL.to_owned()) }
+}
+
+/// All that the web can't set has to be unset, or as the configuration has it. Where the agent is cached changes no
+/// result, so that follows the configuration.
+fn repeat_on_nodes(stored: &ClusterRequest, engine: &Engine) -> Result<ClusterRequest, String> {
+    if stored.command == ClusterCommand::Watch {
+        return Err("a watch starts from the command line".to_owned());
+    }
+    let cluster = cluster_of(stored, &engine.config)?;
+    let stored = ClusterRequest { cluster, agent_dir: None, ..stored.clone() };
+    storage(&stored, &engine.config)?;
+    let allowed = engine.complete(allowed_part(&stored)).map_err(|error| error.to_string())?;
+    if engine.complete(stored).is_ok_and(|whole| whole == allowed) { Ok(allowed) } else { Err(REFUSAL.to_owned()) }
+}
+
+/// The one that it names, or else the first that has all its nodes. None is this machine.
+fn cluster_of(request: &ClusterRequest, config: &Config) -> Result<Option<String>, String> {
+    if request.nodes.is_empty() {
+        return Ok(request.cluster.clone());
+    }
+    let has_all = |name: &&String| {
+        let members: HashSet<&String> = nodes::members(name, config).iter().collect();
+        request.nodes.iter().all(|node| members.contains(node))
+    };
+    let mut candidates = config.clusters.keys().filter(|name| request.cluster.as_ref().is_none_or(|own| own == *name));
+    candidates.find(has_all).cloned().map(Some).ok_or_else(|| "no configured cluster has all of its nodes".to_owned())
 }
 
 /// A field that is not named here is reset, so a new one is refused until it is added.

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use crate::problem::Problem;
 
 const MOST_RUNS: usize = 64;
-/// A failed run is not in the history, so only the queue can say what became of it.
+/// The history has them too, unless it is what failed.
 const MOST_FAILURES_KEPT: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -30,6 +30,7 @@ pub(crate) struct Status {
     pub id: String,
     pub state: State,
     pub command: String,
+    pub cluster: Option<String>,
     pub target: String,
     pub started: Timestamp,
     /// What it is doing, or why it failed.
@@ -49,9 +50,15 @@ struct Entry {
     cancel: watch::Sender<bool>,
 }
 
+impl Status {
+    pub(crate) fn is_active(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Running)
+    }
+}
+
 impl Entry {
     fn is_active(&self) -> bool {
-        matches!(self.status.state, State::Waiting | State::Running)
+        self.status.is_active()
     }
 }
 
@@ -74,6 +81,11 @@ impl Queue {
             let message = format!("{MOST_RUNS} runs are already waiting or running");
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, message));
         }
+        // A run that is resumed keeps its id.
+        entries.retain(|entry| entry.status.id != status.id || entry.is_active());
+        if entries.iter().any(|entry| entry.status.id == status.id) {
+            return Err(Problem::new(StatusCode::CONFLICT, format!("run {} is still running", status.id)));
+        }
         let (cancel, cancelled) = watch::channel(false);
         entries.push(Entry { status, nodes, cancel });
         Ok(cancelled)
@@ -93,10 +105,9 @@ impl Queue {
         }
     }
 
-    pub(crate) fn cancel(&self, id: &str) {
-        if let Some(entry) = self.lock().iter().find(|entry| entry.status.id == id) {
-            entry.cancel.send_replace(true);
-        }
+    /// False if it does not have the run.
+    pub(crate) fn cancel(&self, id: &str) -> bool {
+        self.lock().iter().find(|entry| entry.status.id == id).map(|entry| entry.cancel.send_replace(true)).is_some()
     }
 
     /// Returns when all have ended.
@@ -163,6 +174,7 @@ mod tests {
             id: id.to_owned(),
             state: State::Waiting,
             command: "check".to_owned(),
+            cluster: None,
             target: nodes.join(","),
             started: Timestamp::UNIX_EPOCH,
             message: String::new(),

@@ -11,11 +11,14 @@ pub(crate) const USUAL_SINCE: &str = "24h";
 impl Console {
     /// By `since`, `until` and `nodes`.
     pub(crate) fn watched(&self, query: &Values) -> Result<WatchRecord, Problem> {
-        let given = |name: &str| Some(query.get(name)).filter(|value| !value.is_empty());
-        let span =
-            railcheck_options::time_span(given("since").unwrap_or(USUAL_SINCE), given("until"), jiff::Timestamp::now());
+        let span = railcheck_options::time_span(
+            query.given("since").unwrap_or(USUAL_SINCE),
+            query.given("until"),
+            jiff::Timestamp::now(),
+        );
         let span = span.map_err(|reason| Problem::invalid(reason.replace("--", "")))?;
-        let nodes = given("nodes")
+        let nodes = query
+            .given("nodes")
             .map(hostlist::expand)
             .transpose()
             .map_err(|error| Problem::in_field("nodes", error.to_string()))?;

@@ -2,6 +2,7 @@
 
 mod collective;
 mod counters;
+pub(crate) mod describe;
 mod fabric;
 mod flows;
 mod job;

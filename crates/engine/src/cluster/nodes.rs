@@ -105,6 +105,7 @@ impl Session<'_> {
                 device: None,
                 category: self.request.tests().last().map_or(self.category, |test| test.category()),
                 is_lack: false,
+                lacks_gpu: false,
                 detail: format!("{why}, so a job may be running on its GPUs; --force tests the node anyway"),
             });
             // Without an agent it takes part in no test.

@@ -55,6 +55,7 @@ impl Session<'_> {
                 device: None,
                 category: self.evidence.top_link_test().map_or(Category::Bandwidth, |test| test.category()),
                 is_lack: true,
+                lacks_gpu: false,
                 detail,
             });
         }

@@ -46,6 +46,10 @@ pub(crate) fn complete(mut request: ClusterRequest, config: &Config) -> Result<C
     if request.tests().contains(&TestKind::Collective) {
         request.work.library_path = request.work.library_path.or(cluster.libraries.get(&request.work.library).cloned());
     }
+    if request.command == ClusterCommand::Test(TestKind::Storage) {
+        let path = request.work.path.or(cluster.storage_path.clone()).map_or_else(std::env::current_dir, Ok);
+        request.work.path = Some(path.map_err(|error| OptionError::new(&PATH, format!("{PATH}: {error}")))?);
+    }
     if request.via == Some(Via::Kubernetes) {
         cluster.k8s.as_ref().unwrap_or(&config.k8s).fill(&mut request.pods);
     }
@@ -123,8 +127,13 @@ fn take_clients_and_servers(request: &mut ClusterRequest) -> Result<(), OptionEr
     if clients.is_empty() && servers.is_empty() && *model != Some(Model::ManyToMany) {
         return Ok(());
     }
-    if *model.get_or_insert(Model::ManyToMany) != Model::ManyToMany || clients.is_empty() || servers.is_empty() {
+    if *model.get_or_insert(Model::ManyToMany) != Model::ManyToMany {
         return refuse(&MODEL, format!("{MODEL} mton, {CLIENTS} and {SERVERS} must be used together"));
+    }
+    for (flag, nodes, verb) in [(&CLIENTS, &*clients, "send"), (&SERVERS, &*servers, "receive")] {
+        if nodes.is_empty() {
+            return refuse(flag, format!("MtoN needs the nodes that {verb}: name them in {flag}"));
+        }
     }
     let mut seen = HashSet::new();
     let ends: Vec<String> = clients.iter().chain(&*servers).filter(|node| seen.insert(*node)).cloned().collect();
@@ -259,7 +268,8 @@ mod tests {
     fn a_refusal_carries_the_flag_to_change() {
         let cases = [
             (TestKind::Bandwidth, "cluster=absent", &CLUSTER),
-            (TestKind::Bandwidth, "clients=a", &MODEL),
+            (TestKind::Bandwidth, "clients=a", &SERVERS),
+            (TestKind::Bandwidth, "model=screen clients=a servers=b", &MODEL),
             (TestKind::Bandwidth, "clients=a servers=a", &CLIENTS),
             (TestKind::Bandwidth, "clients=a servers=b nodes=a", &NODES),
             (TestKind::Bandwidth, "clients=c[1-17] servers=s qp=256", &QP),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use railcheck_bench::work::{Task, Work, WorkerEvent};
 use railcheck_fleet::worker::{Assignment, WorkerOutput};
-use railcheck_model::{Bytes, NodeTest, Obstacle, Seconds, Skipped, Via, counted};
+use railcheck_model::{Bytes, Category, Library, NodeTest, Obstacle, Seconds, Skipped, Via, counted};
 
 use super::Session;
 
@@ -65,7 +65,12 @@ impl Session<'_> {
             .iter()
             .rev()
             .find_map(|event| if let WorkerEvent::Testing(gpu) = event { Some(gpu.clone()) } else { None });
-        Some(Obstacle { node: Some(node.to_owned()), device, category: self.category, is_lack, detail })
+        let needs_gpu = match self.category {
+            Category::Collective => self.request.work.library != Library::Mpi,
+            other => matches!(other, Category::Gpu | Category::Storage),
+        };
+        let lacks_gpu = is_lack && needs_gpu && self.evidence.host(node).is_some_and(|host| host.gpus.is_empty());
+        Some(Obstacle { node: Some(node.to_owned()), device, category: self.category, is_lack, lacks_gpu, detail })
     }
 
     pub(super) fn gpu_test_size(&self) -> Bytes {

@@ -41,6 +41,7 @@ pub(crate) async fn gather(
                     device: None,
                     category: Category::Fabric,
                     is_lack: true,
+                    lacks_gpu: false,
                     detail,
                 }],
                 ..evidence
@@ -99,7 +100,7 @@ fn last_reading(engine: &Engine, fabric: &Fabric) -> Result<Option<Baseline>, En
     let is_loss = |finding: &Finding| finding.rule == "cable-lost" && finding.verdict == Verdict::Bad;
     engine.with_history(|history| {
         let fabric_runs = Filter { commands: &["fabric"], ..Filter::default() };
-        for run in history.search(&fabric_runs, 0, u32::MAX)? {
+        for run in history.search(&fabric_runs, 0, u32::MAX)?.0 {
             // Or a second run would take the loss for the normal state.
             if run.verdict == Verdict::Bad && history.report(&run.id)?.judgement.findings.iter().any(is_loss) {
                 continue;

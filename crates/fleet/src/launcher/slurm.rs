@@ -1,6 +1,6 @@
 //! Slurm: one job step for each node, in the job that railcheck runs in or in one that it asks for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::env;
 use std::time::{Duration, Instant};
 
@@ -51,6 +51,16 @@ pub struct Slurm {
 }
 
 impl Slurm {
+    /// Those that run no job, and are neither drained nor powered down.
+    pub async fn idle_nodes() -> Result<HashSet<String>, LaunchError> {
+        Ok(node_states()
+            .await?
+            .lines()
+            .filter_map(|line| line.trim().strip_suffix(" idle"))
+            .map(str::to_owned)
+            .collect())
+    }
+
     async fn of_job(
         job: String,
         refused: HashMap<String, String>,
@@ -106,9 +116,7 @@ impl Slurm {
             own.iter().for_each(|node| drop(refused.remove(node)));
             return Ok((Self::of_job(job, refused, settings, login_timeout).await, None));
         }
-        let listing =
-            output_of(Command::new("sinfo").args(["--noheader", "--all", "--Node", "--format=%N %T"]), "").await?;
-        let refused = unavailable(nodes, &listing);
+        let refused = unavailable(nodes, &node_states().await?);
         let wanted: Vec<&String> = nodes.iter().filter(|node| !refused.contains_key(*node)).collect();
         if wanted.is_empty() {
             return Ok((Self::of_job(String::new(), refused, settings, login_timeout).await, None));
@@ -185,6 +193,11 @@ fn unavailable(nodes: &[String], listing: &str) -> HashMap<String, String> {
         }
     };
     nodes.iter().filter_map(|node| Some((node.clone(), reason(node)?))).collect()
+}
+
+/// A line for each node and partition, with the node's name and its state.
+async fn node_states() -> Result<String, LaunchError> {
+    output_of(Command::new("sinfo").args(["--noheader", "--all", "--Node", "--format=%N %T"]), "").await
 }
 
 impl Transport for Slurm {

@@ -15,17 +15,21 @@ pub static LINK: Flag =
 
 pub static PCIE: Flag =
     Flag::new("pcie", Kind::Text("LINK"), |draft, value| set(&mut draft.cluster.hardware.pcie, Some(value.parse()?)))
-        .help("The adapter's PCIe link, such as gen4x16");
+        .help("The adapter's PCIe link, such as gen4x16")
+        .field(Field::text("The adapter's PCIe link", "gen4x16"));
 
 pub static NICS: Flag =
     Flag::new("nics", Kind::COUNT, |draft, value| set(&mut draft.cluster.hardware.nics, Some(value.parse()?)))
-        .help("Adapters per node");
+        .help("Adapters per node")
+        .field(Field::text("Adapters per node", "8"));
 
 pub static RANKS: Flag =
     Flag::new("ranks", Kind::COUNT, |draft, value| set(&mut draft.cluster.hardware.ranks, Some(value.parse()?)))
-        .help("Ranks in the job");
+        .help("Ranks in the job")
+        .field(Field::text("Ranks in the job", "16"));
 
 pub static NODE_COUNT: Flag = Flag::new("node-count", Kind::COUNT, |draft, value| {
     set(&mut draft.cluster.hardware.node_count, Some(value.parse()?))
 })
-.help("Nodes in the job");
+.help("Nodes in the job")
+.field(Field::text("Nodes in the job", "2"));

@@ -2,6 +2,7 @@
 
 use railcheck_model::MpiLauncher;
 
+use crate::field::Field;
 use crate::flag::{Flag, Group, set};
 use crate::value::Kind;
 
@@ -37,4 +38,5 @@ pub static RANKS_PER_NODE: Flag = Flag::new("ranks-per-node", Kind::Number(1, 10
     set(&mut draft.cluster.mpi.ranks_per_node, Some(value.parse()?))
 })
 .help("Ranks per node")
-.automatic("1, or 2 on a single node");
+.automatic("1, or 2 on a single node")
+.field(Field::text("Ranks per node", "1").advanced());

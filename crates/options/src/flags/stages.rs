@@ -3,7 +3,9 @@
 use railcheck_model::Stage;
 
 use super::mpi::MPI_GROUP;
+use super::traffic::MODEL;
 use super::work::LIBRARY_PATH;
+use crate::field::Field;
 use crate::flag::{Flag, Group, set};
 use crate::value::Kind;
 
@@ -20,15 +22,19 @@ pub static NO_FABRIC: Flag = Flag::new("no-fabric", Kind::Switch, |draft, _| set
 
 pub static NO_MPI: Flag = Flag::new("no-mpi", Kind::Switch, |draft, _| set(&mut draft.cluster.mpi.skip, true))
     .help("Skip the MPI stage")
-    .conflicts(MPI_GROUP.flags);
+    .conflicts(MPI_GROUP.flags)
+    .field(Field::new("Skip the MPI stage").advanced());
 
 pub static NO_COLLECTIVE: Flag =
     Flag::new("no-collective", Kind::Switch, |draft, _| set(&mut draft.cluster.work.skip, true))
         .help("Skip the collective stage")
-        .conflicts(&[&LIBRARY_PATH]);
+        .conflicts(&[&LIBRARY_PATH])
+        .field(Field::new("Skip the collective stage").advanced());
 
 pub(crate) static SOAK_GROUP: Group = Group { heading: None, flags: &[&SOAK] };
 
 pub static SOAK: Flag =
     Flag::new("soak", Kind::Time("2s", "30d"), |draft, value| set(&mut draft.cluster.test.soak, Some(value.parse()?)))
-        .help("Then keep the load up for this long, such as 1h, and name what is slow now and then");
+        .help("Then keep the load up for this long, such as 1h, and name what is slow now and then")
+        .field(Field::text("Then soak for", "no soak; or 1h"))
+        .hidden_with(&MODEL, "mton");

@@ -61,19 +61,23 @@ pub static SERVERS: Flag = Flag::new("servers", Kind::Nodes, |draft, value| {
 
 pub static BIDIRECTIONAL: Flag =
     Flag::new("bidirectional", Kind::Switch, |draft, _| set(&mut draft.cluster.test.bidirectional, true))
-        .help("Send in both directions at once");
+        .help("Send in both directions at once")
+        .field(Field::new("Send in both directions at once").advanced())
+        .hidden_with(&MODEL, "mton");
 
 pub static RAILS: Flag =
     Flag::new("rails", Kind::Text("NAMES|all"), |draft, value| add(&mut draft.cluster.test.rails, value.list()?))
         .help("Rails to test, by adapter name, or all")
         .automatic("the compute network's")
         .list()
-        .conflicts(&[&DEVICE, &INTERFACE]);
+        .conflicts(&[&DEVICE, &INTERFACE])
+        .field(Field::text("Rails, by adapter name", "the compute network's; or all").advanced());
 
 pub static BUDGET: Flag = Flag::new("budget", Kind::Time("1s", "30d"), |draft, value| {
     set(&mut draft.cluster.test.budget, Some(value.parse()?))
 })
-.help("Time limit for the run (the report lists what went untested)");
+.help("Time limit for the run (the report lists what went untested)")
+.field(Field::text("Time limit for the run", "none").advanced());
 
 pub static DURATION: Flag = Flag::new("duration", Kind::Time("50ms", "24h"), |draft, value| {
     set(&mut draft.cluster.test.duration, Some(value.parse()?))
@@ -85,7 +89,8 @@ pub static DURATION: Flag = Flag::new("duration", Kind::Time("50ms", "24h"), |dr
 pub static SIZE: Flag =
     Flag::new("size", Kind::Text("BYTES"), |draft, value| set(&mut draft.cluster.test.size, Some(value.parse()?)))
         .help("Message size")
-        .automatic("64KiB for RDMA bandwidth, 1MiB for TCP, 8 for latency");
+        .automatic("64KiB for RDMA bandwidth, 1MiB for TCP, 8 for latency")
+        .field(Field::text("One message size", "64KiB").advanced());
 
 pub static SWEEP: Flag = Flag::new("sweep", Kind::Text("FROM..TO"), |draft, value| {
     let text = value.text()?;
@@ -96,7 +101,8 @@ pub static SWEEP: Flag = Flag::new("sweep", Kind::Text("FROM..TO"), |draft, valu
 })
 .help("Measure a range of message sizes, doubling each time")
 .implied("64..1MiB")
-.conflicts(&[&SIZE]);
+.conflicts(&[&SIZE])
+.field(Field::text("Sweep of message sizes", "none; or 64..1MiB"));
 
 pub static QP: Flag =
     Flag::new("qp", Kind::Number(1, 256), |draft, value| set(&mut draft.cluster.test.parallel, Some(value.parse()?)))
@@ -112,7 +118,9 @@ pub static INTERFACE: Flag =
     Flag::new("interface", Kind::Text("NAMES"), |draft, value| add(&mut draft.cluster.test.interfaces, value.list()?))
         .help("IP interfaces to test")
         .automatic("the one that ssh connects to")
-        .list();
+        .list()
+        .field(Field::text("IP interfaces", "the one that ssh connects to").advanced())
+        .hidden_with(&PROTOCOL, "rdma");
 
 pub static PORT: Flag =
     Flag::new("port", Kind::PORT, |draft, value| set(&mut draft.cluster.test.first_port, Some(value.parse()?)))
@@ -124,7 +132,9 @@ pub static RDMA_OP: Flag = Flag::new("op", Kind::Choice("OP", Operation::NAMES),
     set(&mut draft.cluster.test.operation, value.parse()?)
 })
 .help("The RDMA operation")
-.default("write");
+.default("write")
+.field(Field::menu("RDMA operation", &[("", "Write"), ("read", "Read"), ("send", "Send")]).advanced())
+.hidden_with(&PROTOCOL, "tcp");
 
 pub static GDR: Flag = Flag::new("gdr", Kind::Switch, |draft, _| set(&mut draft.cluster.test.gdr, true))
     .help("Repeat each test with GPUDirect RDMA, on the GPU nearest each adapter")
@@ -135,7 +145,9 @@ pub static DEVICE: Flag =
     Flag::new("device", Kind::Text("NAMES"), |draft, value| add(&mut draft.cluster.test.devices, value.list()?))
         .help("RDMA devices to test")
         .automatic("the compute network's")
-        .list();
+        .list()
+        .field(Field::text("RDMA devices", "the compute network's").advanced())
+        .hidden_with(&PROTOCOL, "tcp");
 
 pub static DEVICE_PORT: Flag =
     Flag::new("device-port", Kind::BYTE, |draft, value| set(&mut draft.cluster.test.device_port, Some(value.parse()?)))
@@ -145,25 +157,33 @@ pub static DEVICE_PORT: Flag =
 pub static GID_INDEX: Flag =
     Flag::new("gid-index", Kind::BYTE, |draft, value| set(&mut draft.cluster.test.gid_index, Some(value.parse()?)))
         .help("The GID index")
-        .automatic("each port's routable RoCE v2 GID");
+        .automatic("each port's routable RoCE v2 GID")
+        .field(Field::text("GID index", "automatic").advanced())
+        .hidden_with(&PROTOCOL, "tcp");
 
 pub static PKEY: Flag = Flag::new("pkey", Kind::Text("KEY"), |draft, value| {
     set(&mut draft.cluster.test.partition_key, Some(partition_key(value.text()?)?))
 })
 .help("The InfiniBand partition key, such as 0x8001")
-.automatic("the first with full membership");
+.automatic("the first with full membership")
+.field(Field::text("Partition key", "0x8001").advanced())
+.hidden_with(&PROTOCOL, "tcp");
 
 pub static SERVICE_LEVEL: Flag = Flag::new("service-level", Kind::Number(0, 15), |draft, value| {
     set(&mut draft.cluster.test.service_level, Some(value.parse()?))
 })
 .help("The service level")
-.automatic("0");
+.automatic("0")
+.field(Field::text("Service level", "0").advanced())
+.hidden_with(&PROTOCOL, "tcp");
 
 pub static TRAFFIC_CLASS: Flag = Flag::new("traffic-class", Kind::BYTE, |draft, value| {
     set(&mut draft.cluster.test.traffic_class, Some(value.parse()?))
 })
 .help("The traffic class byte (DSCP times 4)")
-.automatic("the site file's, NCCL_IB_TC, or the device's");
+.automatic("the site file's, NCCL_IB_TC, or the device's")
+.field(Field::text("Traffic class", "automatic").advanced())
+.hidden_with(&PROTOCOL, "tcp");
 
 /// Keys are always written in hexadecimal, so a bare 8001 is refused rather than read as decimal.
 fn partition_key(text: &str) -> Result<u16, ValueError> {

@@ -17,7 +17,8 @@ pub static TIMEOUT: Flag = Flag::new("timeout", Kind::Time("1s", "1h"), |draft, 
     set(&mut draft.cluster.work.timeout, Some(value.parse()?))
 })
 .help("Report a hang after this long without progress")
-.automatic("60s");
+.automatic("60s")
+.field(Field::text("A hang is no progress for", "60s").advanced());
 
 pub static LIBRARY: Flag = Flag::new("library", Kind::Choice("LIBRARY", Library::NAMES), |draft, value| {
     set(&mut draft.cluster.work.library, value.parse()?)
@@ -68,23 +69,26 @@ pub static TYPE: Flag = Flag::new("type", Kind::Choice("TYPE", DataType::NAMES),
     set(&mut draft.cluster.work.data_type, value.parse()?)
 })
 .help("The data type")
-.default("float32");
+.default("float32")
+.field(Field::text("Data type", "float32").advanced());
 
 pub static COPY_SIZE: Flag =
     Flag::new("size", Kind::Text("BYTES"), |draft, value| set(&mut draft.cluster.work.max_size, Some(value.parse()?)))
         .help("The size of each copy, and of a product of matrices")
-        .automatic("256MiB");
+        .automatic("256MiB")
+        .field(Field::text("Size of each copy", "256MiB").advanced());
 
 pub static PATH: Flag = Flag::new("path", Kind::Path("DIR"), |draft, value| {
     set(&mut draft.cluster.work.path, Some(value.absolute_path()?))
 })
 .help("The folder for the test file, which is removed afterwards")
-.default(".");
+.automatic("the cluster's storage_path, or else the working folder");
 
 pub static FILE_SIZE: Flag =
     Flag::new("size", Kind::Text("BYTES"), |draft, value| set(&mut draft.cluster.work.max_size, Some(value.parse()?)))
         .help("The size of the test file")
-        .automatic("1GiB");
+        .automatic("1GiB")
+        .field(Field::text("Size of the test file", "1GiB"));
 
 pub static CUFILE_PATH: Flag = Flag::new("library-path", Kind::Path("FILE"), |draft, value| {
     set(&mut draft.cluster.work.library_path, Some(library_file(value)?))

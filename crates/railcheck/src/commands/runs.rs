@@ -52,7 +52,10 @@ pub(super) fn run(command: RunsCommand, output: &OutputFlags) -> Result<u8> {
         RunsCommand::List { limit, node: Some(node) } => {
             ensure!(hostlist::expand(&node)?.len() == 1, "--node takes the name of one node");
             let (node, limit) = (hostlist::expand(&node)?.remove(0), limit.unwrap_or(u32::MAX));
-            let runs = engine.with_history(|history| history.runs_of_node(&node, limit))?;
+            let runs = engine.with_history(|history| {
+                history.index_old_runs()?;
+                history.runs_of_node(&node, None, limit)
+            })?;
             let incidents = engine.incidents_of_node(&node, limit as usize)?;
             let text = |layout| railcheck_render::node_history(&node, &runs, &incidents, layout);
             output.print(&json!({ "runs": runs, "incidents": incidents }), text)?;

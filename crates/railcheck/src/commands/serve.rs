@@ -23,7 +23,7 @@ pub(crate) struct ServeFlags {
 pub(super) fn run(ServeFlags { listen, allow_host }: ServeFlags) -> Result<()> {
     let engine = Engine::from_environment()?;
     // A history that can't be opened should be reported now, and not on every page.
-    engine.with_history(|_| Ok(()))?;
+    engine.with_history(|history| history.index_old_runs())?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listener = TcpListener::bind(&listen)
             .await

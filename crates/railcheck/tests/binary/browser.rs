@@ -6,34 +6,57 @@ use railcheck_lab::{Browser, Lab, or_skip};
 use crate::console::{MARKUP, Server};
 use crate::support::*;
 
-struct Visit<'a> {
-    browser: Browser<'a>,
-    server: &'a Server,
+/// Hosts on links of 100 Mb/s.
+pub(crate) fn lab_with_browser(hosts: u8) -> Option<Lab> {
+    let with_driver = |mut lab: Lab| lab.start_browser_driver().map(|()| lab);
+    let lab = or_skip(Lab::with_hosts(hosts).and_then(Lab::for_mpi).and_then(with_driver))?;
+    run(&lab, &format!("check --nodes n[1-{hosts}] --no-store"));
+    (1..=hosts).for_each(|node| lab.shape(node, "100mbit").unwrap());
+    Some(lab)
 }
 
-impl Visit<'_> {
-    fn go(&self, path: &str) {
+pub(crate) struct Visit<'a> {
+    pub browser: Browser<'a>,
+    pub server: &'a Server,
+    pub has_mouse: bool,
+}
+
+impl<'a> Visit<'a> {
+    /// It starts on the front page.
+    pub(crate) fn by_keyboard(lab: &'a Lab, server: &'a Server) -> Self {
+        let visit = Self { browser: lab.browser().unwrap(), server, has_mouse: false };
+        visit.go(&format!("/?token={}", server.token));
+        visit
+    }
+
+    pub(crate) fn go(&self, path: &str) {
         self.browser.open(&format!("{}{path}", self.server.origin)).unwrap();
     }
 
     /// A step is a selector to click, or "SELECTOR = TEXT" to type.
-    fn does(&self, steps: &[&str]) {
+    #[track_caller]
+    pub(crate) fn does(&self, steps: &[&str]) {
         for step in steps {
-            step.split_once(" = ")
-                .map_or_else(|| self.browser.click(step), |(selector, text)| self.browser.type_into(selector, text))
-                .unwrap();
+            let done = match (step.split_once(" = "), self.has_mouse) {
+                (Some((selector, text)), true) => self.browser.type_into(selector, text),
+                (Some((selector, text)), false) => self.browser.type_by_keyboard(selector, text),
+                (None, true) => self.browser.click(step),
+                (None, false) => self.browser.choose_by_keyboard(step),
+            };
+            done.unwrap();
         }
     }
 
-    fn sees(&self, selector: &str, words: &str) -> String {
+    #[track_caller]
+    pub(crate) fn sees(&self, selector: &str, words: &str) -> String {
         self.browser.wait_for(selector, words).unwrap()
     }
 
-    fn photograph(&self, name: &str) {
+    pub(crate) fn photograph(&self, name: &str) {
         self.browser.photograph(name).unwrap();
     }
 
-    fn run_id(&self) -> String {
+    pub(crate) fn run_id(&self) -> String {
         self.browser.evaluate("location.pathname.split('/').pop()").unwrap().as_str().unwrap().to_owned()
     }
 
@@ -52,13 +75,9 @@ impl Visit<'_> {
 
 #[test]
 fn each_form_runs_and_runs_are_repeated_cancelled_and_compared() {
-    let with_driver = |mut lab: Lab| lab.start_browser_driver().map(|()| lab);
-    let Some(mut lab) = or_skip(Lab::with_hosts(4).and_then(Lab::for_mpi).and_then(with_driver)) else { return };
-    run(&lab, "check --nodes n[1-4] --no-store");
-    (1..=4).for_each(|node| lab.shape(node, "100mbit").unwrap());
-    let server = Server::start(&mut lab, "[cluster.lab]\nnodes = 'n[1-4]'\nlink = '100M'\n");
-    let visit = Visit { browser: lab.browser().unwrap(), server: &server };
-    visit.go(&format!("/?token={}", server.token));
+    let Some(lab) = lab_with_browser(4) else { return };
+    let server = Server::start(&lab, "[cluster.lab]\nnodes = 'n[1-4]'\nlink = '100M'\nstorage_path = '/dev/shm'\n");
+    let visit = Visit { has_mouse: true, ..Visit::by_keyboard(&lab, &server) };
     assert_eq!(visit.browser.evaluate("location.search").unwrap(), "");
     for (page, words) in [("history", "No runs yet"), ("trends", "No run has measured"), ("explain", "Paste")] {
         visit.go(&format!("/{page}"));
@@ -81,8 +100,12 @@ fn each_form_runs_and_runs_are_repeated_cancelled_and_compared() {
     visit.sees(".stages", "TCP median");
     assert!(visit.starts("fabric", &[], "fabric").contains("could not be read"));
     assert!(visit.starts("gpu", &two, "test gpu --cluster lab --nodes 'n[1-2]'").contains("did not run"));
+    assert!(visit.starts("storage", &two, "test storage --cluster lab --nodes 'n[1-2]'").contains("did not run"));
+    visit.starts("memory", &two[..1], "test memory --cluster lab --nodes n1");
+    visit.sees(".stages", "B/s");
     visit.starts("reach", &two, "test reach --cluster lab --nodes 'n[1-2]'");
-    visit.starts("latency", &["#port = 7000"], "test latency --cluster lab --port 7000");
+    let steps = ["#sweep = 8..64", "#port = 7000"];
+    visit.starts("latency", &steps, "test latency --cluster lab --sweep 8..64 --port 7000");
     visit.sees(".stages", "TCP median");
     let steps = ["#library [value=mpi]", "#op [value=all-gather-v]", "#nodes = 10.77.0.[1-2]", "#max-size = 256KiB"];
     visit.starts(
@@ -91,6 +114,8 @@ fn each_form_runs_and_runs_are_repeated_cancelled_and_compared() {
         "test collective --cluster lab --library mpi --op all-gather-v --nodes 'n[1-2]' --max-size 256KiB",
     );
     visit.sees("figure h3", "all-gather-v");
+    visit.sees(".stages", "MB/s");
+    assert!(!visit.sees("figure", "MB/s").contains("Mb/s"));
     visit.starts("mpi", &two, "test mpi --cluster lab --nodes 'n[1-2]'");
     visit.sees(".stages", "Open MPI");
     visit.starts("diagnose", &two, "diagnose --cluster lab --nodes 'n[1-2]'");
@@ -126,6 +151,14 @@ fn each_form_runs_and_runs_are_repeated_cancelled_and_compared() {
     visit.sees("#stage", "1 flow");
     visit.does(&["[action$=cancel] button"]);
     visit.sees(".verdict", "interrupted");
+
+    visit.go("/start/bandwidth?nodes=n[1-2]&duration=400ms&soak=6s");
+    visit.does(&[".primary"]);
+    visit.sees("#stage", "2 s of 6 s");
+    visit.does(&["[action$=cancel] button"]);
+    visit.sees(".verdict", "interrupted");
+    visit.does(&["[action$=resume] button"]);
+    visit.sees(".report", "Soak: 6 s");
 
     visit.go("/history?type=tests");
     visit.photograph("history");

@@ -16,9 +16,10 @@ pub(crate) struct Server {
 
 impl Server {
     /// Its process id is in serve.pid.
-    pub(crate) fn start(lab: &mut Lab, configuration: &str) -> Self {
+    pub(crate) fn start(lab: &Lab, configuration: &str) -> Self {
         write_files(lab.folder(), &[("state/config.toml", configuration)]);
-        lab.spawn("serve", &format!("exec {BINARY} serve --listen 127.0.0.1:0")).unwrap();
+        let serve = format!("{BINARY} serve --listen 127.0.0.1:0");
+        lab.sh(&format!(": > serve.log; {serve} >> serve.log 2>&1 & echo $! > serve.pid")).unwrap();
         let said = || std::fs::read_to_string(lab.folder().join("serve.log")).unwrap();
         assert!(wait_until(Duration::from_secs(20), || said().ends_with('\n')));
         said()
@@ -29,7 +30,7 @@ impl Server {
     }
 
     /// The status and the body.
-    fn raw(&self, lab: &Lab, path: &str, arguments: &[&str]) -> (u16, String) {
+    pub(crate) fn raw(&self, lab: &Lab, path: &str, arguments: &[&str]) -> (u16, String) {
         let mut curl = lab.command("curl");
         let text = output_of(
             curl.args(["-s", "--noproxy", "*", "-w", "%{http_code}", &format!("{}{path}", self.origin)])
@@ -40,8 +41,12 @@ impl Server {
         (status.parse().unwrap(), body.to_owned())
     }
 
+    pub(crate) fn get(&self, lab: &Lab, path: &str) -> String {
+        self.raw(lab, path, &["--oauth2-bearer", &self.token]).1
+    }
+
     /// With a body, it is a POST.
-    fn api(&self, lab: &Lab, path: &str, body: Value) -> (u16, Value) {
+    pub(crate) fn api(&self, lab: &Lab, path: &str, body: Value) -> (u16, Value) {
         let text = body.to_string();
         let arguments = ["--oauth2-bearer", &self.token, "--json", &text];
         let (status, answer) =
@@ -59,12 +64,38 @@ impl Server {
         let status = || self.api(lab, &format!("/runs/{id}/status"), Value::Null).1.to_string();
         assert!(wait_until(Duration::from_secs(60), || status().contains(words)), "{}", status());
     }
+
+    fn report(&self, lab: &Lab, id: &str) -> Report {
+        self.wait_for(lab, id, "\"done\"");
+        Report(self.api(lab, &format!("/runs/{id}"), Value::Null).1)
+    }
+
+    pub(crate) fn run(&self, lab: &Lab, order: Value) -> Report {
+        self.report(lab, &self.begin(lab, order))
+    }
+
+    /// Schedules it for a few seconds from now.
+    pub(crate) fn run_by_the_clock(&self, lab: &Lab, mut order: Value) -> Report {
+        let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(4);
+        order["at"] = soon.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%T").to_string().into();
+        let (status, added) = self.api(lab, "/schedules", order);
+        assert_eq!(status, 201, "{added}");
+        let all = || self.api(lab, "/schedules", Value::Null).1["schedules"].as_array().unwrap().clone();
+        let started = || Some(all().iter().find(|one| one["id"] == added["id"])?["last_run"].as_str()?.to_owned());
+        assert!(wait_until(Duration::from_secs(30), || started().is_some()), "{:?}", all());
+        self.report(lab, &started().unwrap())
+    }
+
+    /// As its page has it.
+    pub(crate) fn node(&self, lab: &Lab, name: &str) -> Value {
+        self.api(lab, &format!("/nodes/{name}"), Value::Null).1
+    }
 }
 
 #[test]
 fn each_guard_refuses() {
-    let Some(mut lab) = or_skip(Lab::with_slow_hosts(0)) else { return };
-    let server = Server::start(&mut lab, "[cluster.lab]\nnodes = 'n[1-2]'\n");
+    let Some(lab) = or_skip(Lab::with_slow_hosts(0)) else { return };
+    let server = Server::start(&lab, "[cluster.lab]\nnodes = 'n[1-2]'\n");
     let (bearer, own_origin) =
         (format!("Authorization: Bearer {}", server.token), format!("Origin: {}", server.origin));
     let cookie = format!("Cookie: railcheck-{}={}", server.origin.rsplit(':').next().unwrap(), server.token);
@@ -105,16 +136,21 @@ fn each_guard_refuses() {
         ("max-size", json!({ "kind": "collective", "max-size": 1 })),
         ("gdr", json!({ "kind": "bandwidth", "protocol": "tcp", "gdr": true })),
         ("log", json!({ "kind": "diagnose", "log": "large" })),
-        ("kind", json!({ "kind": "storage" })),
+        ("cluster", json!({ "kind": "storage", "cluster": "lab" })),
+        ("path", json!({ "kind": "storage", "path": "/tmp" })),
+        ("jobid", json!({ "kind": "job", "jobid": 1 })),
         ("library-path", json!({ "kind": "collective", "library-path": "large" })),
         ("files", json!({ "kind": "explain", "files": ["large"] })),
         ("kind", json!({ "kind": "fix" })),
         ("kind", json!({ "kind": "profile", "command": ["true"] })),
     ];
-    for (field, order) in orders {
-        let (status, answer) = server.api(&lab, "/runs", order);
+    for (field, mut order) in orders {
+        let (status, answer) = server.api(&lab, "/runs", order.clone());
         assert!(status == 400 && answer["fields"][field].is_string(), "{answer}");
+        order["at"] = "02:00".into();
+        assert_eq!(server.api(&lab, "/schedules", order).0, 400);
     }
+    assert_eq!(server.api(&lab, "/schedules", json!({ "kind": "memory", "at": "02:00", "force": true })).0, 400);
     assert_eq!(
         server.api(&lab, "/runs", json!({ "kind": "compare", "reference": "large", "subject": "large" })).0,
         404
@@ -133,8 +169,8 @@ fn each_guard_refuses() {
 
 #[test]
 fn the_api_is_as_its_document_says() {
-    let Some(mut lab) = or_skip(Lab::with_slow_hosts(0)) else { return };
-    let server = Server::start(&mut lab, "");
+    let Some(lab) = or_skip(Lab::with_slow_hosts(0)) else { return };
+    let server = Server::start(&lab, "");
     let id = server.begin(&lab, json!({ "kind": "runtime" }));
     server.wait_for(&lab, &id, "done");
     assert_eq!(server.api(&lab, &format!("/runs/{id}"), Value::Null).1, run(&lab, &format!("runs show {id}")).0);
@@ -145,7 +181,7 @@ fn the_api_is_as_its_document_says() {
             .into_iter()
             .filter(|(method, _)| methods.get(method).is_some())
         {
-            let status = server.api(&lab, &path.replace("{id}", &id), body).0;
+            let status = server.api(&lab, &path.replace("{id}", &id).replace("{name}", "none"), body).0;
             assert!(methods[method]["responses"].get(status.to_string()).is_some(), "{method} {path}: {status}");
         }
     }
@@ -155,22 +191,31 @@ fn the_api_is_as_its_document_says() {
 
 #[test]
 fn runs_wait_for_their_nodes_and_a_crash_keeps_what_they_had() {
-    let Some(mut lab) = shaped(4, "50mbit") else { return };
+    let Some(lab) = shaped(4, "50mbit") else { return };
     let configuration = "[cluster.lab]\nnodes = 'n[1-4]'\n";
-    let server = Server::start(&mut lab, configuration);
+    let server = Server::start(&lab, configuration);
     let long =
         server.begin(&lab, json!({ "kind": "bandwidth", "cluster": "lab", "nodes": "n[1-3]", "model": "fullmesh" }));
     let waiting = server.begin(&lab, json!({ "kind": "hardware", "cluster": "lab", "nodes": "n[3-4]" }));
-    server.wait_for(&lab, &waiting, &format!("waiting for run {long}"));
-    server.api(&lab, &format!("/runs/{waiting}/cancel"), json!({}));
+    server.wait_for(&lab, "last", &format!("waiting for run {long}"));
+    assert_eq!(server.api(&lab, &format!("/runs/{}", &long[..6]), Value::Null).0, 202);
+    server.api(&lab, &format!("/runs/{}/cancel", &waiting[..6]), json!({}));
     server.wait_for(&lab, &waiting, "done");
     let beside = server.begin(&lab, json!({ "kind": "hardware", "cluster": "lab", "nodes": "n4" }));
     server.wait_for(&lab, &beside, "done");
     server.wait_for(&lab, &long, "round 2");
 
     lab.sh("kill -KILL $(cat serve.pid)").unwrap();
-    let server = Server::start(&mut lab, configuration);
+    let server = Server::start(&lab, configuration);
     let report = Report(server.api(&lab, &format!("/runs/{long}"), Value::Null).1);
     assert!(report.0["interrupted"] == true && !report.points("bandwidth").is_empty(), "{:#}", report.0);
     assert!(wait_until(Duration::from_secs(20), || lab.sh(AGENTS).is_err()));
+    let whole = server.run(&lab, json!({ "kind": "resume", "run": long }));
+    assert_eq!((&whole.0["interrupted"], whole.points("bandwidth").len()), (&false.into(), 6));
+
+    let elsewhere = start(&lab, "test bandwidth --nodes n[1-4] --model fullmesh");
+    server.wait_for(&lab, "last", "outside this console");
+    assert_eq!(server.api(&lab, "/runs/last/cancel", json!({})).0, 409);
+    lab.sh("kill -INT $(cat railcheck.pid)").unwrap();
+    finish(elsewhere);
 }

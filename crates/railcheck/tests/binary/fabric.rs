@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use railcheck_lab::{FatTree, Lab, or_skip, wait_until};
+use serde_json::json;
 
+use crate::console::Server;
 use crate::support::*;
 
 fn managed(odd: &[(usize, usize, &'static str)]) -> Option<Lab> {
@@ -47,6 +49,18 @@ fn managers_are_found_and_their_absence_told_from_their_death() {
 
     lab.sh("kill -KILL $(cat sm5.pid sm1.pid)").unwrap();
     read(&lab).expect("bad", &["subnet-manager-dead"]);
+}
+
+#[test]
+fn the_console_reads_the_fabric_and_files_a_cable_under_its_node() {
+    let Some(lab) = managed(&[]) else { return };
+    let server = Server::start(&lab, "[cluster.lab]\nnodes = 'n[1-16]'\n");
+    set_counter(&lab, "\"n9 mlx5_0\"[1]", "SymbolErrorCounter", 65535);
+    assert_eq!(server.run(&lab, json!({ "kind": "fabric", "interval": "0s" })).verdict(), "fair");
+    assert_eq!(["n8", "n9"].map(|node| server.node(&lab, node)["verdict"].clone()), ["good", "fair"]);
+    set_counter(&lab, "\"n9 mlx5_0\"[1]", "SymbolErrorCounter", 0);
+    server.run(&lab, json!({ "kind": "fabric", "interval": "0s" })).expect("good", &[]);
+    assert_eq!(server.node(&lab, "n9")["verdict"], "good");
 }
 
 #[test]

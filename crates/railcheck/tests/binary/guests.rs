@@ -1,7 +1,9 @@
 //! Real verbs, on Soft-RoCE in two emulated guests.
 
 use railcheck_lab::{Lab, output_of};
+use serde_json::json;
 
+use crate::console::Server;
 use crate::support::*;
 
 /// Emulated guests have no steady latency, so these tests do not judge it.
@@ -14,10 +16,26 @@ fn faults(report: &Report) -> Vec<String> {
 fn between_two_guests() {
     let Some(lab) = guests(2) else { return };
     every_operation_moves_verified_data(&lab);
+    the_console_tests_rdma(&lab);
     crate::watch::datagrams_find_loss_on_the_rdma_path(&lab);
     mpi_on_tcp_is_found_on_a_machine_with_rdma(&lab);
     planted_settings_each_end_in_their_finding(&lab);
     a_peer_that_is_killed_mid_test_is_named(&lab);
+}
+
+fn the_console_tests_rdma(lab: &Lab) {
+    let server = Server::start(lab, "[cluster.lab]\nnodes = 'n[1-2]'\n");
+    let order =
+        json!({ "kind": "bandwidth", "cluster": "lab", "op": "read", "link": "20M", "qp": 2, "duration": "1s" });
+    let report = server.run(lab, order);
+    assert!(report.points("read-bandwidth").len() >= 2, "{:#}", report.0);
+    let node = server.node(lab, "n2");
+    assert!(node["checks"].to_string().contains("RDMA bandwidth"), "{node:#}");
+    assert_eq!(
+        (&node["facts"]["links"][0]["network"], &node["facts"]["links"][0]["rail"]),
+        (&"RoCE".into(), &"rxe0".into())
+    );
+    lab.sh("kill $(cat serve.pid)").unwrap();
 }
 
 fn every_operation_moves_verified_data(lab: &Lab) {

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use railcheck_lab::{IMAGE, Lab, or_skip, wait_until};
+use serde_json::json;
 
+use crate::console::Server;
 use crate::support::*;
 
 fn comes_to_nothing(lab: &Lab, listing: &str) -> bool {
@@ -21,6 +23,8 @@ fn slurm_gives_the_nodes_and_gets_them_back() {
     lab.sh("mkdir -p state; printf '[cluster.lab]\nnodes = \"n[1-4]\"\nvia = \"slurm\"\nlink = \"100M\"\n' > state/config.toml").unwrap();
     run(&lab, "diagnose --no-mpi --cluster lab --duration 1s").expect("bad", &["slow-node n3"]);
     assert!(comes_to_nothing(&lab, "squeue -h"));
+
+    the_console_gets_nodes_and_schedules_only_idle_ones(&lab);
 
     // Inside a job: its nodes, and its limits.
     let job = format!("ulimit -Sl 64; salloc -Q -w 'n[1-2]' {BINARY} test reach --via slurm --format json");
@@ -50,6 +54,18 @@ fn slurm_gives_the_nodes_and_gets_them_back() {
     lab.sh("kill -KILL $(cat first.pid)").unwrap();
     assert!(child.wait_with_output().unwrap().stdout.is_empty());
     assert!(comes_to_nothing(&lab, "squeue -h") && lab.sh(AGENTS).is_err());
+}
+
+fn the_console_gets_nodes_and_schedules_only_idle_ones(lab: &Lab) {
+    let server = Server::start(lab, &lab.sh("cat state/config.toml").unwrap());
+    server.run(lab, json!({ "kind": "reach", "cluster": "lab" })).expect("good", &[]);
+    assert_eq!(server.node(lab, "n3")["exclude"], true);
+    assert!(comes_to_nothing(lab, "squeue -h"));
+    lab.sh("salloc -Q --no-shell -J other -w n2").unwrap();
+    let nightly = server.run_by_the_clock(lab, json!({ "kind": "hardware", "cluster": "lab" }));
+    assert_eq!(nightly.0["target"], "n[1,3-4]");
+    lab.sh("kill $(cat serve.pid); scancel --name other").unwrap();
+    assert!(comes_to_nothing(lab, "squeue -h"));
 }
 
 fn agents_get_all_of_the_jobs_gpus(lab: &Lab) {
@@ -91,6 +107,10 @@ fn kubernetes_runs_agents_in_new_pods_and_in_running_ones() {
     let report = run(&lab, &format!("diagnose --via k8s --image {IMAGE} --nodes n[1-3] --link 200M"));
     report.expect("unknown", &["agent-not-started n3"]);
     assert_eq!((report.0["rungs"][3]["verdict"].as_str(), lab.sh(pods).unwrap().as_str()), (Some("good"), ""));
+
+    let server = Server::start(&lab, &format!("[cluster.lab]\nnodes = 'n[1-2]'\nvia = 'k8s'\nk8s.image = '{IMAGE}'\n"));
+    server.run(&lab, json!({ "kind": "reach", "cluster": "lab" })).expect("good", &[]);
+    lab.sh("kill $(cat serve.pid)").unwrap();
 
     lab.sh("printf '[k8s]\nwait = \"4s\"\n' > state/config.toml").unwrap();
     let report = run(&lab, "check --via k8s --image lab.invalid/missing:1 --nodes n1");

@@ -4,6 +4,7 @@
 mod agent;
 mod audit;
 mod browser;
+mod browser_faults;
 mod collectives;
 mod command_line;
 mod console;

@@ -64,7 +64,8 @@ fn an_epilog_drains_once_for_a_new_message_or_memory_error() {
 #[test]
 fn advice_can_be_made_a_finding() {
     let saved = Saved::with(&[]);
-    // MaxReadReq 512.
+    // MaxReadReq 512 is only a note without GPUDirect Storage.
+    fs::remove_dir_all(saved.path("sys/module/nvidia_fs")).unwrap();
     saved.poke("34:00.0", 0x49, 0x20);
     saved.check("").expect("good", &[]);
     with_site(&saved, "[severity]\npcie-read-request-small = \"bad\"\n");

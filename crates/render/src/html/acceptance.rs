@@ -79,7 +79,7 @@ fn chart(soak: &SoakSummary, plot: &SoakPlot) -> Markup {
     }
 }
 
-pub(super) fn inventory(items: &[Item]) -> Markup {
+pub fn inventory(items: &[Item]) -> Markup {
     const TITLES: [&str; 10] =
         ["Node", "Part", "Device", "Model", "Part number", "Serial number", "GUID", "Firmware", "Link", "Far end"];
     let rows: Vec<Vec<String>> = items.iter().take(MOST_ITEMS).map(Item::cells).collect();

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use railcheck_model::*;
 
-use super::{more, show};
+use super::{more, show_like};
 use crate::chart::{describe, rate_text};
+use crate::incidents::clock;
 use crate::page::printable;
 
 const MOST_CHARTS: usize = 16;
@@ -15,10 +16,17 @@ pub(super) const RIGHT: f64 = 486.0;
 pub(super) const TOP: f64 = 22.0;
 pub(super) const BOTTOM: f64 = 200.0;
 
+/// With its caption, and where it leads.
+type Mark = ([f64; 2], String, Option<String>);
+
 /// Places are shares of the width and of the height.
+#[derive(Default)]
 struct Plot {
-    /// Each with its caption, and where it leads.
-    points: Vec<([f64; 2], String, Option<String>)>,
+    points: Vec<Mark>,
+    /// A second line, that stands out from the first.
+    marked: Vec<Mark>,
+    /// The outline of a shaded area.
+    band: Vec<[f64; 2]>,
     across: Vec<(f64, String)>,
     up: Vec<(f64, String)>,
     ceiling: Option<(f64, String)>,
@@ -27,11 +35,14 @@ struct Plot {
 fn draw(title: &str, plot: &Plot, caption: &str) -> Markup {
     let (x, y) =
         (|share: f64| (LEFT + share * (RIGHT - LEFT)).round(), |share: f64| (BOTTOM - share * (BOTTOM - TOP)).round());
-    let line: Vec<String> = plot.points.iter().map(|([across, up], ..)| format!("{},{}", x(*across), y(*up))).collect();
+    let line = |places: &mut dyn Iterator<Item = [f64; 2]>| {
+        places.map(|[across, up]| format!("{},{}", x(across), y(up))).collect::<Vec<String>>().join(" ")
+    };
+    let has_links = plot.points.iter().any(|(.., link)| link.is_some());
     html! {
         figure {
             h3 { (printable(title)) }
-            svg viewBox="0 0 520 230" role="img" aria-label=(printable(&format!("{title}: {caption}"))) {
+            svg viewBox="0 0 520 230" role=(if has_links { "group" } else { "img" }) aria-label=(printable(&format!("{title}: {caption}"))) {
                 @for (share, label) in &plot.up {
                     line.rule x1=(LEFT) x2=(RIGHT) y1=(y(*share)) y2=(y(*share)) {}
                     text x=(LEFT - 8.0) y=(y(*share) + 4.0) text-anchor="end" { (label) }
@@ -41,13 +52,17 @@ fn draw(title: &str, plot: &Plot, caption: &str) -> Markup {
                     line.ceiling x1=(LEFT) x2=(RIGHT) y1=(y(*share)) y2=(y(*share)) {}
                     text x=(LEFT + 4.0) y=(y(*share) - 6.0) { "hardware limit " (label) }
                 }
-                polyline.curve points=(line.join(" ")) {}
-                @for ([across, up], caption, link) in &plot.points {
-                    @let dot = html! { circle.dot cx=(x(*across)) cy=(y(*up)) r="3.5" { title { (caption) } } };
-                    @if let Some(link) = link { a href=(link) { (dot) } } @else { (dot) }
+                @if !plot.band.is_empty() { polygon.band points=(line(&mut plot.band.iter().copied())) {} }
+                @for (marks, is_marked) in [(&plot.points, false), (&plot.marked, true)].into_iter().filter(|(marks, _)| !marks.is_empty()) {
+                    polyline.curve.marked[is_marked] points=(line(&mut marks.iter().map(|(place, ..)| *place))) {}
+                    @for ([across, up], caption, link) in marks {
+                        @let dot = html! { circle.dot.marked[is_marked] cx=(x(*across)) cy=(y(*up)) r="3.5" { title { (printable(caption)) } } };
+                        // The history has the same links, and hundreds of dots would hold up the keyboard.
+                        @if let Some(link) = link { a href=(link) tabindex="-1" { (dot) } } @else { (dot) }
+                    }
                 }
             }
-            figcaption { (caption) }
+            figcaption { (printable(caption)) }
         }
     }
 }
@@ -104,6 +119,7 @@ fn against_size(series: &Series, curve: &Curve) -> Option<Plot> {
             .collect(),
         up: if is_rate { marks } else { powers.collect() },
         ceiling: ceiling.map(|rate| (up(rate), text(rate))),
+        ..Plot::default()
     })
 }
 
@@ -128,31 +144,44 @@ pub(super) fn curves(judgement: &Judgement) -> Markup {
     }
 }
 
-/// A run's time, its figure, and the address of its report.
-pub type Dot = (Timestamp, f64, String);
+/// One run in a chart over time.
+pub struct Dot<'a> {
+    pub time: Timestamp,
+    /// The address of its report.
+    pub link: String,
+    pub headline: &'a Headline,
+    /// A node to draw beside the median, and its figure.
+    pub marked: Option<(&'a str, f64)>,
+}
 
 /// The oldest run comes first.
-pub fn trend(name: &str, unit: PairUnit, runs: &[Dot]) -> Markup {
+pub fn trend(name: &str, runs: &[Dot]) -> Markup {
     let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return html! {} };
-    let span = last.0.duration_since(first.0).as_secs_f64();
-    let across = |time: Timestamp| if span > 0.0 { time.duration_since(first.0).as_secs_f64() / span } else { 0.5 };
-    let clock = |time: Timestamp| {
-        time.to_zoned_datetime(jiff::tz::TimeZone::system())
-            .strftime(if span > 172_800.0 { "%F" } else { "%b %-d %R" })
-            .to_string()
+    let span = last.time.duration_since(first.time).as_secs_f64();
+    let across = |time: Timestamp| if span > 0.0 { time.duration_since(first.time).as_secs_f64() / span } else { 0.5 };
+    let show = |value: f64| show_like(last.headline, value);
+    let spreads = || runs.iter().filter_map(|run| Some((across(run.time), run.headline.spread.as_ref()?)));
+    let values = runs.iter().flat_map(|run| run.marked.map(|(_, value)| value).into_iter().chain([run.headline.value]));
+    let most = values.chain(spreads().map(|(_, spread)| spread.p90)).fold(0.0, f64::max);
+    let (top, up) = linear_axis(most, if last.headline.shown_in_bytes { 8.0 } else { 1.0 }, show);
+    let mark = |run: &Dot, (name, value): (&str, f64)| {
+        let caption = format!("{}: {name} {}", clock(run.time, "%F %R %Z"), show(value));
+        ([across(run.time), value / top], caption, Some(run.link.clone()))
     };
-    let (top, up) = linear_axis(runs.iter().map(|run| run.1).fold(0.0, f64::max), 1.0, |value| show(unit, value));
+    let upper = spreads().map(|(at, spread)| [at, spread.p90 / top]);
+    let format = if span > 172_800.0 { "%F" } else { "%b %-d %R %Z" };
     let plot = Plot {
-        points: runs
-            .iter()
-            .map(|(time, value, link)| {
-                ([across(*time), value / top], format!("{}: {}", clock(*time), show(unit, *value)), Some(link.clone()))
-            })
-            .collect(),
-        across: [first.0, last.0].map(|time| (across(time).min(0.98), clock(time))).into(),
+        points: runs.iter().map(|run| mark(run, ("median", run.headline.value))).collect(),
+        marked: runs.iter().filter_map(|run| Some(mark(run, run.marked?))).collect(),
+        band: upper.chain(spreads().rev().map(|(at, spread)| [at, spread.p10 / top])).collect(),
+        across: [first.time, last.time].map(|time| (across(time).min(0.94), clock(time, format))).into(),
         up,
         ceiling: None,
     };
-    let usual = show(unit, stats::median(runs.iter().map(|run| run.1)).unwrap_or(last.1));
-    draw(name, &plot, &format!("latest {}; median {usual} over {}", show(unit, last.1), counted(runs.len(), "run")))
+    let marked = last.marked.map(|(node, value)| format!(", {node} {}", show(value))).unwrap_or_default();
+    draw(
+        name,
+        &plot,
+        &format!("latest of {}: median {}{marked}", counted(runs.len(), "run"), show(last.headline.value)),
+    )
 }

@@ -14,8 +14,10 @@ use railcheck_model::*;
 use crate::entry::{Entry, Room};
 use crate::fold;
 use crate::page::printable;
+pub use acceptance::inventory;
 pub use charts::{Dot, trend};
-pub use watch::{incident, timeline};
+pub use topology::tree;
+pub use watch::{incident, incident_table, timeline};
 
 pub const STYLE: &str = include_str!("report.css");
 
@@ -25,24 +27,30 @@ const OPEN_ENTRIES: usize = 6;
 
 /// A sign and a word, so that colour is never alone.
 pub fn badge(verdict: Option<Verdict>) -> Markup {
-    let sign = match verdict {
-        Some(Verdict::Good) => "✓",
-        Some(Verdict::Fair) => "▲",
-        Some(Verdict::Unknown) => "?",
-        Some(Verdict::Bad) => "✕",
-        None => return html! { span.muted { "not run" } },
-    };
-    let word = verdict.map_or("", Verdict::name);
-    html! { span.badge.(word) { span aria-hidden="true" { (sign) } " " (word) } }
+    match verdict {
+        Some(verdict) => {
+            html! { span.badge.(verdict.name()) { span aria-hidden="true" { (sign(verdict)) } " " (verdict) } }
+        }
+        None => html! { span.muted { "not run" } },
+    }
+}
+
+pub fn sign(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Good => "✓",
+        Verdict::Fair => "▲",
+        Verdict::Unknown => "?",
+        Verdict::Bad => "✕",
+    }
 }
 
 pub fn local_time(time: jiff::Timestamp) -> Markup {
-    html! { time datetime=(time) { (time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R")) } }
+    html! { time datetime=(time) { (time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R %Z")) } }
 }
 
 /// The id of the element that holds a line of the input.
-pub fn line_anchor(report: &Report, file: &str, line: usize) -> String {
-    format!("line-{}-{line}", report.judgement.read.iter().position(|read| read.file == file).unwrap_or(0))
+pub fn line_anchor(file: &str, line: usize) -> String {
+    format!("line-{}-{line}", hex::encode(file))
 }
 
 pub fn document(report: &Report) -> String {
@@ -73,17 +81,11 @@ pub enum Setting {
 
 pub fn body(report: &Report, setting: Setting) -> Markup {
     let judgement = &report.judgement;
-    let entries = Entry::fold(&judgement.findings);
     html! {
         article.report {
             (headline(report))
             @if let Some(contract) = &judgement.contract { (acceptance::contract(contract)) }
-            @if !entries.is_empty() {
-                h2 { "Findings" }
-                @for (place, one) in entries.iter().enumerate() {
-                    (entry(Some(report).filter(|_| setting == Setting::BesideSource), one, place < OPEN_ENTRIES))
-                }
-            }
+            (findings(&judgement.findings, setting))
             @if let Some(soak) = &judgement.soak { (acceptance::soak(soak)) }
             // A soak's incidents are in no watch's store, so they have no pages.
             (watch::of_report(report, setting != Setting::File && judgement.soak.is_none()))
@@ -91,7 +93,7 @@ pub fn body(report: &Report, setting: Setting) -> Markup {
             (list(crate::ranks::TIMELINE, &crate::ranks::timeline(judgement)))
             (nodes::stages(&judgement.stages))
             @if let Some(grid) = &judgement.grid { (nodes::grid(grid)) }
-            @for matrix in &judgement.matrices { (nodes::heat_map(matrix)) }
+            @for matrix in &judgement.matrices { (nodes::heat_map(matrix, !judgement.totals.is_empty())) }
             (tables::totals(&judgement.totals))
             (charts::curves(judgement))
             @if let Some(job) = &judgement.mpi { (tables::mpi(job)) }
@@ -108,6 +110,13 @@ pub fn body(report: &Report, setting: Setting) -> Markup {
     }
 }
 
+pub fn findings(findings: &[Finding], setting: Setting) -> Markup {
+    html! {
+        @if !findings.is_empty() { h2 { "Findings" } }
+        @for (place, one) in Entry::fold(findings).iter().enumerate() { (entry(setting, one, place < OPEN_ENTRIES)) }
+    }
+}
+
 fn headline(report: &Report) -> Markup {
     let judgement = &report.judgement;
     html! {
@@ -120,6 +129,7 @@ fn headline(report: &Report) -> Markup {
             p.muted {
                 "railcheck " (report.command) " on " (printable(&report.target)) " · " (local_time(report.started))
                 " · " (report.elapsed) @if report.interrupted { " · " strong { "interrupted" } } " · run " (report.id)
+                @if let Some(settings) = &report.settings { br; "Settings: " (printable(settings)) }
                 @if !judgement.read.is_empty() { br; "Read " (fold::read(&judgement.read)) }
             }
         }
@@ -130,8 +140,7 @@ fn with_commands(text: &str) -> Markup {
     html! { @for (is_code, part) in fold::code_spans(&printable(text)) { @if is_code { code { (part) } } @else { (part) } } }
 }
 
-/// `source` is the report, if its input is on the page.
-fn entry(source: Option<&Report>, entry: &Entry, is_open: bool) -> Markup {
+fn entry(setting: Setting, entry: &Entry, is_open: bool) -> Markup {
     let worst = entry.worst();
     html! {
         details.finding.(worst.verdict.name()) open[is_open] {
@@ -146,7 +155,7 @@ fn entry(source: Option<&Report>, entry: &Entry, is_open: bool) -> Markup {
                 }
                 @if let Some((origin, [line, _])) = worst.origin.as_ref().and_then(|origin| Some((origin, origin.lines?))) {
                     dt { "At" }
-                    dd { @if let Some(report) = source { a href={ "#" (line_anchor(report, &origin.file, line)) } { (origin) } } @else { (origin) } }
+                    dd { @if setting == Setting::BesideSource { a href={ "#" (line_anchor(&origin.file, line)) } { (origin) } } @else { (origin) } }
                 }
             }
         }
@@ -169,13 +178,18 @@ fn list(heading: &str, entries: &[String]) -> Markup {
     }
 }
 
-fn table(columns: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Markup {
+pub fn table(columns: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Markup {
     html! {
         div.scroll tabindex="0" { table {
             thead { tr { @for column in columns { th scope="col" { (column) } } } }
             tbody { @for row in rows { tr { @for cell in row { td { (printable(&cell)) } } } } }
         } }
     }
+}
+
+/// A figure of this headline's kind.
+pub fn show_like(headline: &Headline, value: f64) -> String {
+    if headline.shown_in_bytes { railcheck_rules::gigabytes(BitRate(value)) } else { show(headline.unit, value) }
 }
 
 fn show(unit: PairUnit, value: f64) -> String {

@@ -36,17 +36,21 @@ pub(super) fn grid(grid: &Grid) -> Markup {
     }
 }
 
-pub(super) fn heat_map(matrix: &Matrix) -> Markup {
+/// Flows that ran at once on shared links, as in MtoN, are not shaded against each other.
+pub(super) fn heat_map(matrix: &Matrix, is_shared: bool) -> Markup {
     let speed = |cell: &Cell| if matrix.unit == PairUnit::Seconds { 1.0 / cell.value } else { cell.value };
     let best = matrix.cells.iter().flatten().flatten().map(speed).fold(0.0, f64::max);
-    let shade = |cell: &Cell| format!("shade{}", SHADES.iter().filter(|share| speed(cell) < **share * best).count());
+    let shade = |cell: &Cell| {
+        format!("shade{}", SHADES.iter().filter(|share| !is_shared && speed(cell) < **share * best).count())
+    };
     let (has_figures, is_folded) =
         (matrix.to.len() <= MOST_FIGURE_COLUMNS, matrix.to.iter().any(|names| names.contains([',', '['])));
     html! {
         h2 { "Pairs " span.muted { (printable(&matrix.rail)) } }
         p.muted {
             "From row to column. " @if is_folded { "A cell is the slowest pair between two groups of nodes. " }
-            "✕ is slower than its peers; an empty cell was not measured."
+            @if is_shared { "The flows ran at once and share their links, so the totals are what is graded." }
+            @else { "✕ is slower than its peers; an empty cell was not measured." }
         }
         div.scroll tabindex="0" { table.heat.dense[!has_figures] {
             thead { tr { td {} @for name in &matrix.to { th scope="col" { span { (printable(name)) } } } } }
@@ -64,9 +68,9 @@ pub(super) fn heat_map(matrix: &Matrix) -> Markup {
                 }
             } }
         } }
-        p.legend {
+        @if !is_shared { p.legend {
             "Relative to the best pair: " span.shade0 { (percent(SHADES[0])) " or more" }
             @for (level, share) in SHADES.iter().enumerate() { span class={ "shade" (level + 1) } { "below " (percent(*share)) } }
-        }
+        } }
     }
 }

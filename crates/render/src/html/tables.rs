@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use railcheck_model::*;
 
 use super::{more, table};
-use crate::comparison::{difference, figure};
+use crate::comparison::{cells, columns, difference, heading};
 use crate::page::printable;
 
 const MOST_ROWS: usize = 500;
@@ -74,17 +74,12 @@ pub(super) fn comparisons(all: &[Comparison]) -> Markup {
     let has_changed = |comparison: &Comparison| comparison.rows.iter().any(|row| row.beyond_noise);
     let mut ordered: Vec<&Comparison> = all.iter().collect();
     ordered.sort_by_key(|comparison| !has_changed(comparison));
-    let row = |tool: &str, row: &ComparedRow| {
-        let speed = format!("{:.2}x{}", 1.0 / row.slowdown, if row.beyond_noise { ", beyond noise" } else { "" });
-        vec![text(row.reference.bytes), figure(tool, &row.reference), figure(tool, &row.subject), speed]
-    };
     html! {
         @if !all.is_empty() { h2 { "Side by side" } }
         @for one in ordered.into_iter().take(MOST_COMPARISONS) {
-            @let path = text(one.from.as_ref().zip(one.to.as_ref()).map(|(from, to)| format!(", {from} to {to}")));
             details open[all.len() == 1 || has_changed(one)] {
-                summary { (printable(&format!("{} {}{path}: {}", one.tool, one.test, one.summary))) }
-                (table(&["Size", &one.reference, &one.subject, "Speed"], one.rows.iter().map(|each| row(&one.tool, each))))
+                summary { (printable(&heading(one))) }
+                (table(&columns(one), one.rows.iter().map(|row| cells(&one.tool, row))))
             }
         }
         (more(all.len().saturating_sub(MOST_COMPARISONS), "more comparison"))

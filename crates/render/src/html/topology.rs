@@ -13,7 +13,7 @@ const MOST_TRUNKS: usize = 1200;
 const WIDTH: f64 = 1000.0;
 const TIER_HEIGHT: f64 = 130.0;
 
-pub(super) fn tree(tree: &Tree) -> Markup {
+pub fn tree(tree: &Tree) -> Markup {
     let mut roots: Vec<&Branch> = tree.devices.iter().filter(|device| device.parent.is_none()).collect();
     roots.sort_by_key(|root| root.numa_node);
     html! {

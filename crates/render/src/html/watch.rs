@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use railcheck_model::*;
 
 use super::charts::{BOTTOM, LEFT, RIGHT, TOP, linear_axis};
-use super::{badge, entry, more};
+use super::{Setting, badge, entry, more};
 use crate::entry::Entry;
 use crate::incidents::{clock, times};
 use crate::page::printable;
@@ -85,11 +85,12 @@ pub fn timeline(incidents: &[Incident], gaps: &[Gap], span: [Timestamp; 2], has_
             }
             (more(rows.len().saturating_sub(MOST_ROWS), "more row"))
         }
-        @if !incidents.is_empty() { (table(incidents, has_links)) }
+        @if !incidents.is_empty() { (incident_table(incidents, has_links)) }
     }
 }
 
-fn table(incidents: &[Incident], has_links: bool) -> Markup {
+/// It shows the last one first.
+pub fn incident_table(incidents: &[Incident], has_links: bool) -> Markup {
     html! {
         div.scroll tabindex="0" { table.incidents {
             thead { tr { @for column in ["Verdict", "Incident", "When", "Running"] { th scope="col" { (column) } } } }
@@ -129,7 +130,7 @@ pub fn incident(incident: &Incident, traces: &[Trace]) -> Markup {
                 p.muted { (times(incident)) (printable(&crate::incidents::during(incident))) " · incident " (incident.id) }
             }
             h2 { "Findings" }
-            @for one in Entry::fold(&incident.findings) { (entry(None, &one, true)) }
+            @for one in Entry::fold(&incident.findings) { (entry(Setting::Console, &one, true)) }
             h2 { "Counters" }
             @if shown.is_empty() { p.muted { "No samples of that time are stored." } }
             div.figures { @for trace in shown.iter().take(MOST_CHARTS) { (chart(trace, incident)) } }
@@ -138,7 +139,7 @@ pub fn incident(incident: &Incident, traces: &[Trace]) -> Markup {
             ul.remarks { @for step in &incident.timeline { li { (clock(step.time, "%T")) " " (printable(&step.text)) } } }
             @if !incident.related.is_empty() {
                 h2 { "Other signs of it" }
-                @for one in Entry::fold(&incident.related) { (entry(None, &one, false)) }
+                @for one in Entry::fold(&incident.related) { (entry(Setting::Console, &one, false)) }
             }
         }
     }

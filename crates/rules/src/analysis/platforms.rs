@@ -10,7 +10,7 @@ use super::reference;
 pub(crate) const LARGE: Bytes = Bytes::mib(512);
 pub(crate) const LONG: Seconds = Seconds(0.01);
 
-pub(crate) fn gigabytes(rate: BitRate) -> String {
+pub fn gigabytes(rate: BitRate) -> String {
     if rate.0 >= 8e8 {
         format!("{} GB/s", three_digits(rate.0 / 8e9))
     } else {

@@ -13,11 +13,10 @@ pub(super) fn nodes(evidence: &Evidence, findings: &[Finding], silenced: &[Findi
     if evidence.hosts.len() + evidence.lost.len() + watched <= 1 && !has_pair_table && evidence.job.is_none() {
         return None;
     }
-    let slow = silenced.iter().filter(|finding| find(&finding.rule).is_some_and(|rule| rule.kind == Kind::Slowness));
     let nodes = findings
         .iter()
-        .chain(slow)
         .filter(|finding| condemns(finding))
+        .chain(silenced.iter().filter(|finding| condemns_if_silenced(finding)))
         .filter_map(|finding| finding.subject.node.as_deref());
     // A name from a paste may be anything, and the list goes into commands. Slurm knows no "user@".
     let names = nodes
@@ -26,7 +25,12 @@ pub(super) fn nodes(evidence: &Evidence, findings: &[Finding], silenced: &[Findi
     Some(hostlist::fold(names)).filter(|list| !list.is_empty())
 }
 
-fn condemns(finding: &Finding) -> bool {
+pub(super) fn condemns_if_silenced(finding: &Finding) -> bool {
+    condemns(finding) && find(&finding.rule).is_some_and(|rule| rule.kind == Kind::Slowness)
+}
+
+/// Whether its node should stay out of jobs.
+pub fn condemns(finding: &Finding) -> bool {
     let is_slow = finding.rule == SLOW_NODE.id && finding.verdict == Verdict::Fair;
     let is_about_the_node = finding.subject.peer.is_none() && finding.subject.cable.is_none();
     let is_of_a_job = find(&finding.rule).is_some_and(|rule| rule.kind == Kind::Job);

@@ -13,7 +13,7 @@ use crate::analysis::{Context, curve};
 const MOST_LINES: usize = 32;
 
 pub(super) fn matrices(context: &Context) -> Vec<Matrix> {
-    context.bandwidth.iter().filter(|rail| rail.rail.members.len() > 2).map(matrix).collect()
+    context.bandwidth.iter().filter(|rail| rail.rail.members.len() > 2 || rail.totals.is_some()).map(matrix).collect()
 }
 
 fn matrix(rail: &RailBandwidth) -> Matrix {
@@ -29,7 +29,8 @@ fn matrix(rail: &RailBandwidth) -> Matrix {
     }
     let cell = |(share, rate): (f64, f64)| Cell {
         value: rail.pasted.as_ref().map_or(rate, |pasted| pasted.flip(rate)),
-        slow: share < rail.blame.threshold,
+        // Flows that share a link take unequal parts of it by chance.
+        slow: rail.totals.is_none() && share < rail.blame.threshold,
     };
     let cells = slowest.into_iter().map(|row| row.into_iter().map(|slowest| slowest.map(cell)).collect()).collect();
     Matrix { rail: rail.rail.name.clone(), unit, from: rows.labels, to: columns.labels, cells }

@@ -79,7 +79,7 @@ fn measured(evidence: &Evidence) -> FxHashSet<(&str, Category)> {
 }
 
 /// An area's name for a finding of the audit, and else its category's.
-fn check_of(finding: &Finding) -> Option<&'static str> {
+pub(super) fn check_of(finding: &Finding) -> Option<&'static str> {
     let area = find(&finding.rule)?.areas.first().filter(|_| finding.category == Some(Category::Configuration));
     area.map(|area| area.name()).or(finding.category.map(Category::name))
 }

@@ -4,15 +4,19 @@ use std::collections::HashMap;
 
 use railcheck_model::*;
 
-/// Of a run in which the labels were read.
-pub(super) fn items(evidence: &Evidence) -> Vec<Item> {
+/// By a port's GUID, the switch and the port that it is cabled to.
+pub(super) fn far_ends(evidence: &Evidence) -> HashMap<u64, String> {
     let fabric = evidence.fabric.as_deref();
     let far_end = |port: &FabricPort| {
         let (device, number) = port.peer?;
         Some((port.guid?, format!("{} port {number}", fabric?.devices.get(device)?.name)))
     };
-    let peers: HashMap<u64, String> =
-        fabric.iter().flat_map(|fabric| fabric.ports()).filter_map(|(_, port)| far_end(port)).collect();
+    fabric.iter().flat_map(|fabric| fabric.ports()).filter_map(|(_, port)| far_end(port)).collect()
+}
+
+/// Of a run in which the labels were read.
+pub(super) fn items(evidence: &Evidence) -> Vec<Item> {
+    let (fabric, peers) = (evidence.fabric.as_deref(), far_ends(evidence));
     let hosts = evidence.hosts.iter().filter(|host| !host.labels.is_empty());
     let mut items: Vec<Item> = hosts.flat_map(|host| of_host(host, &peers)).collect();
     let switches =
@@ -48,7 +52,7 @@ fn blank(node: &str, kind: ItemKind) -> Item {
     }
 }
 
-fn of_host(host: &Host, peers: &HashMap<u64, String>) -> Vec<Item> {
+pub(super) fn of_host(host: &Host, peers: &HashMap<u64, String>) -> Vec<Item> {
     let node = host.node.as_deref().unwrap_or_default();
     let labelled = |kind: ItemKind, device: &str| {
         let label = host.labels.iter().find(|label| label.kind == kind && label.device == device);

@@ -8,6 +8,7 @@ mod figures;
 mod grid;
 mod headlines;
 mod inventory;
+mod node_facts;
 mod notes;
 mod order;
 mod policy;
@@ -16,6 +17,7 @@ mod series;
 mod silent_layers;
 mod soak;
 mod stages;
+mod standing;
 mod summary;
 mod trees;
 
@@ -24,7 +26,11 @@ use railcheck_model::{Category, Evidence, Finding, Grading, Judgement, Note, Ski
 use crate::analysis::{Context, job, mpi};
 use crate::catalogue::RULES;
 use crate::rule::{Assessments, Kind, Rule};
+pub use exclude::condemns;
+pub use headlines::node_figures;
+pub use node_facts::node_facts;
 pub(crate) use policy::apply as apply_policy;
+pub use standing::node_checks;
 
 pub fn judge(evidence: &Evidence, grading: Grading) -> Judgement {
     judge_by(RULES, evidence, grading)

@@ -26,7 +26,7 @@ pub(super) fn of(evidence: &Evidence, findings: &[Finding]) -> Vec<Tree> {
     }
 }
 
-fn tree(host: &Host, findings: &[Finding]) -> Option<Tree> {
+pub(super) fn tree(host: &Host, findings: &[Finding]) -> Option<Tree> {
     let mut branches: BTreeMap<Vec<&String>, Branch> = BTreeMap::new();
     let is_end =
         |device: &&PciDevice| matches!(device.kind, PciKind::Gpu | PciKind::Network) && !device.virtual_function;

@@ -33,6 +33,7 @@ fn judge_and_show(evidence: &Evidence) {
         interrupted: false,
         version: None,
         commands: Vec::new(),
+        settings: None,
         judgement: crate::judge(evidence, Grading::default()),
     };
     serde_json::from_str::<Report>(&serde_json::to_string(&report).unwrap()).unwrap();

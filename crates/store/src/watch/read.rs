@@ -9,16 +9,13 @@ use rusqlite::{OptionalExtension, Row, params};
 
 use super::WatchStore;
 use crate::StoreError;
+use crate::nodes::time;
 
 pub struct OpenIncident {
     pub id: String,
     /// The watch that last had it.
     pub watch: String,
     pub state: String,
-}
-
-fn time(row: &Row, column: usize) -> rusqlite::Result<Timestamp> {
-    Ok(Timestamp::from_millisecond(row.get(column)?).unwrap_or_default())
 }
 
 impl WatchStore {
@@ -44,7 +41,17 @@ impl WatchStore {
     /// The oldest first.
     pub fn incidents(&self, span: [Timestamp; 2]) -> Result<Vec<Incident>, StoreError> {
         let sql = "SELECT document FROM incidents WHERE last_seen >= ? AND start <= ? ORDER BY start";
-        let documents: Vec<String> = self.rows(sql, span.map(Timestamp::as_millisecond), |row| row.get(0))?;
+        self.read_incidents(sql, span.map(Timestamp::as_millisecond))
+    }
+
+    /// Those that are open, or were seen since this time. The oldest first.
+    pub fn recent_incidents(&self, since: Timestamp) -> Result<Vec<Incident>, StoreError> {
+        let sql = "SELECT document FROM incidents WHERE is_open OR last_seen >= ? ORDER BY start";
+        self.read_incidents(sql, [since.as_millisecond()])
+    }
+
+    fn read_incidents(&self, sql: &str, values: impl rusqlite::Params) -> Result<Vec<Incident>, StoreError> {
+        let documents: Vec<String> = self.rows(sql, values, |row| row.get(0))?;
         Ok(documents.iter().map(|document| serde_json::from_str(document)).collect::<Result<_, _>>()?)
     }
 

@@ -6,6 +6,7 @@ use railcheck_model::{counted, hostlist};
 use railcheck_render::html::{incident, timeline};
 
 use super::layout::page;
+use super::links::NodeLinks;
 use crate::console::Shared;
 use crate::problem::{Problem, blocking};
 use crate::values::Values;
@@ -46,7 +47,9 @@ pub(super) async fn list(State(console): Shared, query: RawQuery) -> Result<Mark
 pub(super) async fn show(State(console): Shared, Path(id): Path<String>) -> Result<Markup, Problem> {
     let draw = move || {
         let (one, traces) = console.incident(&id)?;
-        Ok(page(SECTION, &format!("Incident {}", one.id), incident(&one, &traces)))
+        let nodes = one.node_names();
+        let links = NodeLinks { nodes: nodes.iter().map(|node| hostlist::short_name(node)).collect(), cluster: None };
+        Ok(page(SECTION, &format!("Incident {}", one.id), links.add_to(incident(&one, &traces))))
     };
     blocking(draw).await
 }

@@ -25,7 +25,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("loop", rdma::post_and_poll),
     ("diagnose", scale::diagnose),
     ("rails", scale::rails),
-    ("console", console::history_page),
+    ("console", console::pages),
     ("explain", explain::logs),
     ("check", check::saved_node),
     ("mpi", mpi::beside_osu),

@@ -127,6 +127,7 @@ impl Session<'_> {
             device: None,
             category: Category::Collective,
             is_lack: true,
+            lacks_gpu: false,
             detail,
         };
         let operations =

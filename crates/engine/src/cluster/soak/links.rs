@@ -79,6 +79,7 @@ impl Session<'_> {
                         device,
                         category: self.category,
                         is_lack: true,
+                        lacks_gpu: false,
                         detail,
                     });
                 }

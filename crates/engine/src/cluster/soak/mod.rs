@@ -83,7 +83,14 @@ impl Session<'_> {
         if let Some(why) = outcome.err().filter(|_| !self.evidence.was_cut_off()) {
             let done = Seconds(self.evidence.soak.as_ref().map_or(0, |soak| soak.seconds).into());
             let detail = format!("the soak ended after {} of {}: {why}", span_text(done), span_text(asked));
-            self.evidence.obstacles.push(Obstacle { node: None, device: None, category, is_lack: true, detail });
+            self.evidence.obstacles.push(Obstacle {
+                node: None,
+                device: None,
+                category,
+                is_lack: true,
+                lacks_gpu: false,
+                detail,
+            });
         }
     }
 

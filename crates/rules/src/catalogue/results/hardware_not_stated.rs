@@ -14,7 +14,7 @@ pub(crate) const RULE: Rule = Rule {
         nominal speed of a virtual interface, a bond or Soft-RoCE does not count. Nodes are still compared \
         with each other. For a paste, the link comes from `--link`, from `--here`, from other outputs in it, \
         or from its prose. A card's name can prove a result good, but never bad.",
-    remedies: &[STATE, PASTE, COLLECTIVE, LATENCY, LINK, UNIT],
+    remedies: &[STATE, PASTE, COLLECTIVE, ADAPTERS, LATENCY, LINK, UNIT],
     source: "The usual Ethernet and InfiniBand rates.",
     kind: Kind::Ungraded,
     checks: "",
@@ -51,6 +51,10 @@ const COLLECTIVE: Remedy = Remedy {
     action: "Add the output of `ibstat` from one node, or give the hardware with `--link`, `--nics` and \
         `--node-count`.",
 };
+const ADAPTERS: Remedy = Remedy {
+    when: "A pasted collective, on a known link",
+    action: "Give the number of adapters per node with `--nics`, or add the output of `ibstat` from one node.",
+};
 const LATENCY: Remedy = Remedy {
     when: "A pasted latency",
     action: "Add the output of `ibstat`, or `--link` with an InfiniBand rate such as HDR. If the ranks shared a \
@@ -82,11 +86,12 @@ fn check(context: &Context, out: &mut Assessor) {
 fn check_tables(context: &Context, out: &mut Assessor) {
     for (graded, grade) in rates(context).filter(|(_, grade)| matches!(grade.standing, RateStanding::NoHardware)) {
         let (remedy, expected, mut why) = if graded.is_collective() {
-            (
-                &COLLECTIVE,
-                "the adapters' rate and number, to grade it by",
-                collective_readings(grade.rate, context.grading, graded.hardware.nodes.is_some()),
-            )
+            let why = collective_readings(grade.rate, context.grading, graded.hardware.nodes.is_some());
+            match (&graded.hardware.link, &graded.hardware.nics) {
+                (Some(_), _) => (&ADAPTERS, "the number of adapters per node, to grade it by", why),
+                (None, Some(_)) => (&PASTE, "the adapters' rate, to grade it by", why),
+                (None, None) => (&COLLECTIVE, "the adapters' rate and number, to grade it by", why),
+            }
         } else {
             (&PASTE, "a link rate to grade it by", readings(grade.rate, context.grading, graded.table.protocol))
         };

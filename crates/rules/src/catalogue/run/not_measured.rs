@@ -9,7 +9,7 @@ pub(crate) const RULE: Rule = Rule {
     explanation: "What was asked for got no answer: a node or adapter had no partner to be tested with, a named device \
         or interface was not tested, or no rule could assess anything in the areas or the test that were \
         asked for. No evidence is never good.",
-    remedies: &[NODES, PARTNER, BUDGET, HARDWARE, NAME, LOG],
+    remedies: &[NODES, NO_RDMA, PARTNER, BUDGET, HARDWARE, NAME, LOG],
     source: "The run's own record.",
     kind: Kind::Unanswered,
     checks: "",
@@ -30,6 +30,11 @@ const LOG: Remedy = Remedy {
 const NODES: Remedy = Remedy {
     when: "One machine, with no RDMA adapter",
     action: "Name two or more nodes with `--nodes`, to test the network between them.",
+};
+const NO_RDMA: Remedy = Remedy {
+    when: "RDMA was asked for",
+    action: "There is no RDMA adapter: test TCP, with `--protocol tcp`. If there should be one, `railcheck \
+        check{target=nodes}` shows whether its driver is loaded.",
 };
 const PARTNER: Remedy = Remedy {
     when: "No partner was left",
@@ -154,8 +159,14 @@ fn report_untested(context: &Context, out: &mut Assessor, top: LinkTest) -> bool
         )
     };
     let has_any = !untested.is_empty();
+    let no_adapter = evidence.hosts.iter().filter(|host| host.ports.is_empty()).filter_map(|host| host.node.as_ref());
+    let no_adapter: FxHashSet<&String> = no_adapter.filter(|_| evidence.invocation.asks_for(Protocol::Rdma)).collect();
+    let nodes = hostlist::fold(&no_adapter);
     for subject in untested {
+        let lacks_rdma = subject.node.as_ref().is_some_and(|node| no_adapter.contains(node));
+        let (remedy, why) = if lacks_rdma { (&NO_RDMA, "it has no RDMA adapter") } else { (remedy, why) };
         out.report(Verdict::Unknown, subject, remedy)
+            .with("nodes", &nodes)
             .observed(format!("no {top} test ran"))
             .expected("at least one")
             .why(why)

@@ -10,7 +10,7 @@ pub(crate) const RULE: Rule = Rule {
         other rule explains, in a run that gave no result. \
         It is also a test of GPUs, memory or storage that lacks a driver, a library or room, or that fails \
         or hangs. A copy that does so is bad, and suspected.",
-    remedies: &[OPTIONS, FIRST, LACK, AUDIT],
+    remedies: &[OPTIONS, FIRST, LACK, ON_HOSTS, NO_GPU, AUDIT],
     source: "The error of the call that failed.",
     kind: Kind::Gap,
     checks: "",
@@ -29,7 +29,17 @@ const AUDIT: Remedy = Remedy {
 };
 const LACK: Remedy = Remedy {
     when: "Something that it needs is missing",
-    action: "Fix what the message names. `--library-path` names a library that the nodes' loader does not find.",
+    action: "Fix what the message names.[[ `--library-path` names a library that the loader of {node} does not find.]]",
+};
+const ON_HOSTS: Remedy = Remedy {
+    when: "A collective on nodes without GPUs",
+    action: "There is no GPU: try the MPI library, which runs in host memory. The command is `railcheck test \
+        collective --library mpi{target=nodes}`.",
+};
+const NO_GPU: Remedy = Remedy {
+    when: "Another test that needs a GPU",
+    action: "There is no GPU on the PCI bus. If there should be one, `railcheck check{target=nodes}` shows what the \
+        kernel has logged.",
 };
 const OPTIONS: Remedy = Remedy {
     when: "A measurement",
@@ -44,16 +54,25 @@ const FIRST: Remedy = Remedy {
 
 fn check(context: &Context, out: &mut Assessor) {
     check_log(context, out);
-    for Obstacle { node, device, category, is_lack, detail } in
+    let without_gpu = context.evidence.obstacles.iter().filter(|obstacle| obstacle.lacks_gpu);
+    let without_gpu = hostlist::fold(without_gpu.filter_map(|obstacle| obstacle.node.as_ref()));
+    for Obstacle { node, device, category, is_lack, lacks_gpu, detail } in
         context.evidence.obstacles.iter().filter(|obstacle| obstacle.category != Category::Fabric)
     {
         let is_faulty = device.is_some() && !is_lack;
+        let remedy = match (lacks_gpu, is_lack) {
+            (true, _) if *category == Category::Collective => &ON_HOSTS,
+            (true, _) => &NO_GPU,
+            (false, true) => &LACK,
+            (false, false) => &AUDIT,
+        };
         out.report(
             if is_faulty { Verdict::Bad } else { Verdict::Unknown },
             Subject { node: node.clone(), device: device.clone(), ..Subject::default() },
-            if *is_lack { &LACK } else { &AUDIT },
+            remedy,
         )
-        .observed(detail)
+        .observed(if *lacks_gpu { format!("no GPU ({detail})") } else { detail.clone() })
+        .with("nodes", &without_gpu)
         .expected(format!("a {category} test that runs"))
         .why(if is_faulty {
             "a plain copy must not fail or hang; the GPUs after it were not tested"
