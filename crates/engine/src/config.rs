@@ -119,6 +119,18 @@ impl Config {
         })
     }
 
+    /// Clusters may overlap, so one name is one machine. But with other arguments for ssh or kubectl, such as a jump
+    /// host or a context, it can be another.
+    pub(crate) fn foreign_clusters(&self, name: Option<&str>) -> Vec<&str> {
+        let Some(own) = name.and_then(|name| self.clusters.get(name)) else { return Vec::new() };
+        let others = self.clusters.iter().filter(|(_, other)| self.route(other) != self.route(own));
+        others.map(|(name, _)| name.as_str()).collect()
+    }
+
+    fn route<'a>(&'a self, cluster: &'a NamedCluster) -> [&'a [String]; 2] {
+        [&cluster.ssh.as_ref().unwrap_or(&self.ssh).arguments, &cluster.k8s.as_ref().unwrap_or(&self.k8s).arguments]
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
         let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         if config.watch.max_size.as_ref().is_some_and(|size| size.value < Bytes::mib(1)) {
@@ -156,6 +168,13 @@ mod tests {
         let examples =
             pages.split("```toml\n").skip(1).map(|rest| Config::parse(rest.split("```").next().unwrap()).unwrap());
         assert_eq!(examples.map(|config| config.clusters.len()).sum::<usize>(), 2);
+    }
+
+    #[test]
+    fn only_another_route_makes_a_cluster_foreign() {
+        let text =
+            "[cluster.all]\n[cluster.rack]\nvia = 'slurm'\n[cluster.cloud]\nk8s.arguments = ['--context=cloud']\n";
+        assert_eq!(Config::parse(text).unwrap().foreign_clusters(Some("all")), ["cloud"]);
     }
 
     #[test]

@@ -20,7 +20,8 @@ impl Engine {
     /// Of these nodes, in their natural order.
     pub fn cluster_state(&self, cluster: Option<&str>, nodes: &[String]) -> Result<ClusterState, EngineError> {
         let (now, index) = (Timestamp::now(), NodeIndex::new(nodes.iter().map(|node| short_name(node))));
-        let [standings, earlier] = self.with_history(|history| history.standings(&index, cluster, now - DAY))?;
+        let foreign = self.config.foreign_clusters(cluster);
+        let [standings, earlier] = self.with_history(|history| history.standings(&index, &foreign, now - DAY))?;
         let mut incidents = Vec::new();
         let mut of_node: Vec<Vec<usize>> = vec![Vec::new(); standings.len()];
         for incident in self.recent_incidents(now - DAY)? {
@@ -51,6 +52,7 @@ impl Engine {
 
     pub fn node_record(&self, cluster: Option<&str>, state: &NodeState) -> Result<NodeRecord, EngineError> {
         let (node, incidents) = (&state.node, self.incidents_of_node(&state.node, MOST_INCIDENTS)?);
+        let foreign = self.config.foreign_clusters(cluster);
         self.with_history(|history| {
             let standing_rules = state
                 .standings
@@ -58,13 +60,13 @@ impl Engine {
                 .flat_map(|standing| standing.result.rules.iter().map(|rule| (&standing.run, rule)));
             let mut findings = Vec::new();
             for (run, rule) in standing_rules.collect::<BTreeSet<(&String, &String)>>() {
-                let stored = history.findings_of_node(node, cluster, rule)?.filter(|stored| stored.run == *run);
+                let stored = history.findings_of_node(node, &foreign, rule)?.filter(|stored| stored.run == *run);
                 findings.extend(stored.into_iter().flat_map(|stored| stored.content));
             }
             findings.sort_by_key(|finding| std::cmp::Reverse(finding.rank()));
-            let [facts, diagnosed] = history.facts_of_node(node, cluster)?;
-            let figures = history.figures_of_node(node, cluster, MOST_FIGURES)?;
-            let runs = history.runs_of_node(node, cluster, MOST_RUNS)?;
+            let [facts, diagnosed] = history.facts_of_node(node, &foreign)?;
+            let figures = history.figures_of_node(node, &foreign, MOST_FIGURES)?;
+            let runs = history.runs_of_node(node, &foreign, MOST_RUNS)?;
             Ok(NodeRecord { facts, diagnosed, findings, figures, runs, incidents })
         })
     }

@@ -14,7 +14,14 @@ const TAB: char = '\u{e004}';
 const ENTER: char = '\u{e007}';
 const HOME: char = '\u{e011}';
 const DOWN: char = '\u{e015}';
-const MOST_TABS: usize = 150;
+const MOST_TRIES: usize = 20;
+/// A function that gives the presses of Tab to an element, or else to the page's end. They are sent at once, to save time.
+const TABS_TO: &str = "((target) => {
+    const stops = [...document.querySelectorAll('a[href], button, input, select, textarea, summary, [tabindex]')]
+        .filter((stop) => stop.tabIndex >= 0 && stop.checkVisibility());
+    const [from, to] = [document.activeElement, target].map((stop) => stops.indexOf(stop));
+    return to > from ? to - from : stops.length - from;
+})";
 const WIDE: u32 = 1280;
 const NARROW: u32 = 390;
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -109,10 +116,12 @@ impl Browser<'_> {
             "there is no {selector}: {:?}",
             self.evaluate("document.body.innerText")
         );
-        for _ in 0..MOST_TABS {
-            self.press([TAB].into_iter())?;
-            if is(format!("document.activeElement === ({element}.closest('select') ?? {element})")) {
-                return Ok(element);
+        let stop = format!("({element}.closest('select') ?? {element})");
+        for _ in 0..MOST_TRIES {
+            let presses = self.evaluate(&format!("document.activeElement === {stop} ? 0 : {TABS_TO}({stop})"))?;
+            match presses.as_u64().context("no count")? {
+                0 => return Ok(element),
+                count => self.press(std::iter::repeat_n(TAB, count as usize))?,
             }
         }
         bail!("the keyboard does not reach {selector}")
@@ -153,7 +162,7 @@ impl Browser<'_> {
         for (width, scheme) in [(NARROW, "dark"), (NARROW, "light"), (WIDE, "dark"), (WIDE, "light")] {
             self.emulate(width, scheme)?;
             let area = self.evaluate(
-                "({ x: 0, y: 0, scale: 1, width: document.documentElement.scrollWidth, height: document.documentElement.offsetHeight })",
+                "({ x: 0, y: 0, scale: 1, width: Math.max(innerWidth, document.documentElement.scrollWidth), height: document.documentElement.offsetHeight })",
             )?;
             let picture =
                 self.devtools("Page.captureScreenshot", json!({ "clip": area, "captureBeyondViewport": true }))?;

@@ -23,6 +23,11 @@ pub struct CheckResult {
 impl CheckResult {
     /// In place of a check: whether the node answered, and could be graded.
     pub const LAST_RUN: &str = "last run";
+
+    /// The check ran and had nothing to grade. That ends its earlier faults, and says nothing more.
+    pub fn only_clears(&self) -> bool {
+        self.verdict == Verdict::Unknown && self.check != Self::LAST_RUN
+    }
 }
 
 /// The latest result of a check.

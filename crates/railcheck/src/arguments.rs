@@ -65,13 +65,15 @@ mod tests {
             if let Some((flag, value)) = form.preset {
                 line += &format!(" {flag} {value}");
             }
-            for (flag, field) in form.fields() {
+            // The form refuses these conflicts itself.
+            for (flag, field) in form.fields().filter(|(flag, _)| !flag.conflicts.iter().any(|other| form.has(other))) {
                 let value = match (flag.kind, field.menu.last()) {
                     (_, Some((choice, _))) => choice,
                     (Kind::Switch, _) => "",
                     (Kind::Number(..), _) => "1",
-                    (Kind::Nodes | Kind::Cluster, _) => "name",
-                    _ => field.placeholder,
+                    (Kind::Time(least, _), _) => least,
+                    (Kind::Nodes | Kind::Cluster | Kind::Text("NAMES" | "NAMES|all"), _) => "name",
+                    _ => field.placeholder.rsplit(' ').next().unwrap(),
                 };
                 line += &format!(" {flag} {value}");
             }

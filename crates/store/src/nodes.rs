@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use crate::index::{AUDITED, DIAGNOSED};
 use crate::{History, StoreError};
 
-/// Runs of another cluster are of other machines, whatever their names. With no cluster in ?1, all runs count.
-pub(crate) const OF_CLUSTER: &str = "(?1 IS NULL OR cluster IS NULL OR cluster = ?1)";
+/// ?1 is a JSON list of the foreign clusters: those whose nodes are other machines, whatever their names.
+pub(crate) const NOT_FOREIGN: &str = "ifnull(cluster, '') NOT IN (SELECT value FROM json_each(?1))";
 
 pub(crate) fn text<'a>(row: &'a Row, column: usize) -> rusqlite::Result<&'a str> {
     Ok(row.get_ref(column)?.as_str()?)
@@ -28,12 +28,12 @@ impl History {
     }
 
     /// The newest first.
-    pub fn runs_of_node(&self, node: &str, cluster: Option<&str>, limit: u32) -> Result<Vec<RunSummary>, StoreError> {
+    pub fn runs_of_node(&self, node: &str, foreign: &[&str], limit: u32) -> Result<Vec<RunSummary>, StoreError> {
         let mut query = self.connection.prepare(&format!(
             "SELECT id, nodes, run_nodes.verdict, rules FROM runs INDEXED BY listing CROSS JOIN run_nodes ON run = id
-             WHERE {OF_CLUSTER} ORDER BY number DESC"
+             WHERE {NOT_FOREIGN} ORDER BY number DESC"
         ))?;
-        let (mut rows, mut runs) = (query.query([cluster])?, Vec::new());
+        let (mut rows, mut runs) = (query.query([serde_json::to_string(foreign)?])?, Vec::new());
         while let Some(row) = rows.next()?.filter(|_| runs.len() < limit as usize) {
             if position_in(text(row, 1)?, short_name(node)).is_some() {
                 let rules = text(row, 3)?.split_whitespace().map(str::to_owned).collect();
@@ -45,15 +45,15 @@ impl History {
     }
 
     /// The newest first.
-    pub fn figures_of_node(&self, node: &str, cluster: Option<&str>, limit: u32) -> Result<Vec<OwnFigure>, StoreError> {
+    pub fn figures_of_node(&self, node: &str, foreign: &[&str], limit: u32) -> Result<Vec<OwnFigure>, StoreError> {
         let mut query = self.connection.prepare(&format!(
             "SELECT id, started_ms, nodes, run_figures.rowid FROM runs INDEXED BY listing
-             CROSS JOIN run_figures INDEXED BY figures_of_run ON run = id WHERE {OF_CLUSTER} ORDER BY number DESC"
+             CROSS JOIN run_figures INDEXED BY figures_of_run ON run = id WHERE {NOT_FOREIGN} ORDER BY number DESC"
         ))?;
         let mut one = self
             .connection
             .prepare("SELECT headline, substr(figures, 1 + 4 * ?, 4) FROM run_figures WHERE rowid = ?")?;
-        let (mut rows, mut figures) = (query.query([cluster])?, Vec::new());
+        let (mut rows, mut figures) = (query.query([serde_json::to_string(foreign)?])?, Vec::new());
         while let Some(row) = rows.next()?.filter(|_| figures.len() < limit as usize) {
             let Some(place) = position_in(text(row, 2)?, short_name(node)) else { continue };
             let (headline, bytes): (String, [u8; 4]) =
@@ -65,12 +65,8 @@ impl History {
     }
 
     /// Of the latest audit, and of the latest `diagnose`.
-    pub fn facts_of_node(
-        &self,
-        node: &str,
-        cluster: Option<&str>,
-    ) -> Result<[Option<Dated<NodeFacts>>; 2], StoreError> {
-        let (audited, diagnosed) = (self.fact(node, cluster, AUDITED)?, self.fact(node, cluster, DIAGNOSED)?);
+    pub fn facts_of_node(&self, node: &str, foreign: &[&str]) -> Result<[Option<Dated<NodeFacts>>; 2], StoreError> {
+        let (audited, diagnosed) = (self.fact(node, foreign, AUDITED)?, self.fact(node, foreign, DIAGNOSED)?);
         Ok([audited.into_iter().chain(diagnosed.clone()).max_by_key(|facts| facts.time), diagnosed])
     }
 
@@ -78,22 +74,27 @@ impl History {
     pub fn findings_of_node(
         &self,
         node: &str,
-        cluster: Option<&str>,
+        foreign: &[&str],
         rule: &str,
     ) -> Result<Option<Dated<Vec<Finding>>>, StoreError> {
-        self.fact(node, cluster, rule)
+        self.fact(node, foreign, rule)
     }
 
     fn fact<T: DeserializeOwned>(
         &self,
         node: &str,
-        cluster: Option<&str>,
+        foreign: &[&str],
         topic: &str,
     ) -> Result<Option<Dated<T>>, StoreError> {
-        let sql = "SELECT run, started_ms, document FROM node_facts
-                   WHERE (?1 IS NULL OR cluster IN ('', ?1)) AND node = ?2 AND topic = ?3 ORDER BY started_ms DESC";
+        let sql = format!(
+            "SELECT run, started_ms, document FROM node_facts
+             WHERE {NOT_FOREIGN} AND node = ?2 AND topic = ?3 ORDER BY started_ms DESC"
+        );
         let read = |row: &Row| Ok((row.get(0)?, time(row, 1)?, row.get::<_, String>(2)?));
-        let found = self.connection.query_row(sql, params![cluster, short_name(node), topic], read).optional()?;
+        let found = self
+            .connection
+            .query_row(&sql, params![serde_json::to_string(foreign)?, short_name(node), topic], read)
+            .optional()?;
         found
             .map(|(run, time, document)| Ok(Dated { run, time, content: serde_json::from_str(&document)? }))
             .transpose()

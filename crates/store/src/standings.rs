@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use railcheck_model::{CheckResult, NodeIndex, Standing};
 
-use crate::nodes::{OF_CLUSTER, text, time};
+use crate::nodes::{NOT_FOREIGN, text, time};
 use crate::{History, StoreError};
 
 /// For each node of an index.
@@ -63,16 +63,16 @@ impl History {
     pub fn standings(
         &self,
         nodes: &NodeIndex,
-        cluster: Option<&str>,
+        foreign: &[&str],
         earlier: Timestamp,
     ) -> Result<[Standings; 2], StoreError> {
         let mut query = self.connection.prepare(&format!(
             "SELECT id, started_ms, nodes, checks FROM runs INDEXED BY listing CROSS JOIN run_nodes ON run = id
-             WHERE {OF_CLUSTER} ORDER BY number DESC"
+             WHERE {NOT_FOREIGN} ORDER BY number DESC"
         ))?;
         let fresh = || Latest { standings: vec![Vec::new(); nodes.names().len()], waiting: Vec::new() };
         let (mut now, mut then, mut results) = (fresh(), fresh(), Results::default());
-        let mut rows = query.query([cluster])?;
+        let mut rows = query.query([serde_json::to_string(foreign)?])?;
         while let Some(row) = rows.next()? {
             let (run, time, places) = (text(row, 0)?, time(row, 1)?, nodes.places(text(row, 2)?));
             for (check, result) in results.read(text(row, 3)?)? {
@@ -83,6 +83,8 @@ impl History {
                 }
             }
         }
-        Ok([now.standings, then.standings])
+        let mut both = [now.standings, then.standings];
+        both.iter_mut().flatten().for_each(|own| own.retain(|standing| !standing.result.only_clears()));
+        Ok(both)
     }
 }

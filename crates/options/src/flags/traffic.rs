@@ -84,7 +84,7 @@ pub static DURATION: Flag = Flag::new("duration", Kind::Time("50ms", "24h"), |dr
 })
 .help("Time per measurement")
 .automatic("2s for bandwidth, 200ms for latency")
-.field(Field::text("Time per measurement", "2s"));
+.field(Field::text("Time per measurement", "2s; 200ms for latency"));
 
 pub static SIZE: Flag =
     Flag::new("size", Kind::Text("BYTES"), |draft, value| set(&mut draft.cluster.test.size, Some(value.parse()?)))

@@ -54,7 +54,7 @@ pub(super) fn run(command: RunsCommand, output: &OutputFlags) -> Result<u8> {
             let (node, limit) = (hostlist::expand(&node)?.remove(0), limit.unwrap_or(u32::MAX));
             let runs = engine.with_history(|history| {
                 history.index_old_runs()?;
-                history.runs_of_node(&node, None, limit)
+                history.runs_of_node(&node, &[], limit)
             })?;
             let incidents = engine.incidents_of_node(&node, limit as usize)?;
             let text = |layout| railcheck_render::node_history(&node, &runs, &incidents, layout);

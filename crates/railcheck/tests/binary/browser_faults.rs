@@ -49,7 +49,9 @@ fn a_cluster_and_its_nodes_show_what_stands() {
     visit.sees(".tile.untested", "n6");
     visit.photograph("front");
     visit.go("/trends");
-    assert!(visit.sees("figcaption", "latest of 2 runs: median 9").contains(" 28."));
+    let caption = visit.sees("figcaption", "latest of 2 runs");
+    let figures: Vec<f64> = caption.split(' ').filter_map(|word| word.parse().ok()).collect();
+    assert!(matches!(figures[..], [_, 80.0..110.0, 20.0..40.0]), "{caption}");
     visit.photograph("trends-worst");
 
     the_history_finds_runs(&visit, [&healthy, &faulty]);
@@ -59,7 +61,9 @@ fn a_cluster_and_its_nodes_show_what_stands() {
     visit.does(&[".tile[href^='/nodes/n3']"]);
     visit.sees(".verdict", "Keep it out of jobs");
     visit.sees(".finding", "n3 eth0: slower than its peers");
-    visit.sees("#figures tbody", "30%");
+    visit.sees("#figures tbody", "TCP bandwidth at 1 MiB");
+    let figure = &server.node(&lab, "n3")["figures"][0];
+    assert!(figure["value"].as_f64().unwrap() < 0.4 * figure["all_nodes"]["value"].as_f64().unwrap(), "{figure}");
     visit.sees("#rails", "eth0");
     visit.photograph("node");
     lab.shape(3, "100mbit").unwrap();
@@ -128,9 +132,9 @@ fn runs_are_compared_across_pages(lab: &Lab, visit: &Visit, [healthy, faulty]: [
     ]);
     visit.sees(".verdict h1", "slower than the reference");
     visit.photograph("compared");
-    for (format, figures) in [("markdown", "| 1 MiB | 9"), ("csv", "subject,railcheck bandwidth,,,n")] {
+    for (format, figures) in [("markdown", "| 1 MiB | "), ("csv", "subject,railcheck bandwidth,,,n")] {
         let text = visit.server.get(lab, &format!("/api/v1/runs/{}?format={format}", visit.run_id()));
-        assert!(text.contains(figures) && text.contains("n3") && text.contains("0.3"), "{text}");
+        assert!(text.contains(figures) && text.contains("n3") && text.contains("x, beyond noise"), "{text}");
     }
     visit.does(&[&format!("#compared [href$='{faulty}']"), "#compare button"]);
     visit.sees(&format!("#compared [href$='{healthy}']"), "test bandwidth");

@@ -66,6 +66,7 @@ fn advice_can_be_made_a_finding() {
     let saved = Saved::with(&[]);
     // MaxReadReq 512 is only a note without GPUDirect Storage.
     fs::remove_dir_all(saved.path("sys/module/nvidia_fs")).unwrap();
+    fs::remove_file(saved.path("etc/cufile.json")).unwrap();
     saved.poke("34:00.0", 0x49, 0x20);
     saved.check("").expect("good", &[]);
     with_site(&saved, "[severity]\npcie-read-request-small = \"bad\"\n");

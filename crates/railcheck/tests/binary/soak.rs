@@ -113,6 +113,8 @@ fn the_contract_fails_a_slow_node_and_leaves_an_absent_one_untested() {
     assert!(check.findings() == ["mtu-mismatch n3"] && check.text(0, "observed").contains("1400"), "{:#}", check.0);
     lab.sh("ip -n n3 link set eth0 mtu 1500").unwrap();
     let after = run(&lab, "check --nodes n[1-3]");
+    let server = crate::console::Server::start(&lab, "");
+    assert!(!server.node(&lab, "n3")["rules"].to_string().contains("mtu-mismatch"));
     let [after, before] = [&after, &check].map(|report| report.0["id"].as_str().unwrap());
     let compared = run(&lab, &format!("compare {after} {before}"));
     assert!(compared.expect("fair", &["mtu-mismatch n3"]).0["differences"].to_string().contains("1400"));

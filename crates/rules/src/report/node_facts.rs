@@ -45,7 +45,10 @@ fn links(host: &Host, roles: &Roles, rails: &HashMap<&Endpoint, &String>) -> Vec
         role: roles.get(host, port).map(|assigned| assigned.role),
         rail: rail_of(&port.device, Some(port.number)),
     });
-    let interfaces = host.interfaces.iter().filter(|own| own.pci_address.is_some() || !own.addresses.is_empty());
+    let interfaces = host
+        .interfaces
+        .iter()
+        .filter(|own| own.pci_address.is_some() || own.addresses.iter().any(|subnet| !subnet.address.is_loopback()));
     let interfaces = interfaces.map(|own| NodeLink {
         device: own.name.clone(),
         network: "IP".to_owned(),

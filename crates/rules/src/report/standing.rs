@@ -6,10 +6,12 @@ use railcheck_model::hostlist::short_name;
 use railcheck_model::*;
 
 use super::{exclude, grid};
-use crate::catalogue::INTERMITTENT_SLOW;
+use crate::catalogue::{EXPECTATION_UNMET, INTERMITTENT_SLOW};
 
 /// A short test can't clear what only a soak has shown.
 const SOAK: &str = "soak";
+/// Nor can an audit without a site file clear what that file expects.
+const SITE_FILE: &str = "site file";
 
 type Checks = BTreeMap<String, CheckResult>;
 
@@ -27,6 +29,7 @@ pub fn node_checks(
     {
         add_finding(&mut nodes, finding, is_silenced, &names);
     }
+    clear_audited(&mut nodes, evidence, judgement);
     let busy = evidence.busy.iter().map(|busy| &busy.node).chain(evidence.busy_gpus.iter().map(|gpu| &gpu.node));
     let busy: HashSet<&str> = busy.map(|node| short_name(node)).collect();
     let has_ended = evidence.interrupted.is_none() && !evidence.was_cut_off();
@@ -48,6 +51,27 @@ pub fn node_checks(
     nodes.into_iter().map(|(node, checks)| (node, checks.into_values().collect())).collect()
 }
 
+/// Many rules speak only of faults. So an audit that read a node and said nothing of an area ends that area's old
+/// faults, though it earns no pass.
+fn clear_audited(nodes: &mut BTreeMap<String, Checks>, evidence: &Evidence, judgement: &Judgement) {
+    if !evidence.purpose.audits() {
+        return;
+    }
+    let areas = evidence.areas.iter().map(|area| area.name()).chain([Category::Configuration.name()]);
+    let audited: Vec<&str> = areas.chain(evidence.site.as_ref().map(|_| SITE_FILE)).collect();
+    let doubts = judgement.findings.iter().filter(|finding| finding.verdict == Verdict::Unknown);
+    let doubts: HashSet<(Option<&str>, &str)> =
+        doubts.filter_map(|finding| Some((finding.subject.node.as_deref(), grid::check_of(finding)?))).collect();
+    for node in evidence.hosts.iter().filter(|host| host.kernel.is_some()).filter_map(|host| host.node.as_deref()) {
+        let checks = nodes.entry(short_name(node).to_owned()).or_default();
+        for check in audited.iter().filter(|check| !doubts.contains(&(Some(node), check))) {
+            checks
+                .entry(check.to_string())
+                .or_insert_with(|| CheckResult { verdict: Verdict::Unknown, ..passed(check) });
+        }
+    }
+}
+
 fn passed(check: &str) -> CheckResult {
     CheckResult { check: check.to_owned(), verdict: Verdict::Good, exclude: false, rules: Vec::new() }
 }
@@ -59,6 +83,10 @@ fn graded(evidence: &Evidence, judgement: &Judgement, names: &CheckNames) -> BTr
         let mut checks = Checks::new();
         for (check, verdict) in grid.checks.iter().zip(&row.verdicts) {
             let Some(verdict) = verdict.filter(|verdict| *verdict != Verdict::Unknown) else { continue };
+            // Only findings fill this column, and each is filed by its rule.
+            if check == Category::Configuration.name() {
+                continue;
+            }
             let name = names.of_check(check);
             checks.insert(name.clone(), CheckResult { verdict, ..passed(&name) });
             checks.extend((soaked == Some(check)).then(|| (SOAK.to_owned(), passed(SOAK))));
@@ -84,10 +112,13 @@ fn add_finding(nodes: &mut BTreeMap<String, Checks>, finding: &Finding, is_silen
     let Some(check) = names.of_finding(finding).filter(|_| finding.verdict != Verdict::Unknown) else { return };
     let named: Vec<String> = finding.nodes().iter().map(|node| short_name(node).to_owned()).collect();
     let is_general = named.is_empty();
+    let is_of_audit = finding.category == Some(Category::Configuration);
     let affected = if is_general { nodes.keys().cloned().collect() } else { named };
     for node in affected {
         // A switch, or a node that the check passed over.
-        let Some(checks) = nodes.get_mut(&node).filter(|checks| !is_general || checks.contains_key(&check)) else {
+        let Some(checks) =
+            nodes.get_mut(&node).filter(|checks| !is_general || is_of_audit || checks.contains_key(&check))
+        else {
             continue;
         };
         let result = checks.entry(check.clone()).or_insert_with(|| passed(&check));
@@ -124,6 +155,9 @@ impl CheckNames {
         if self.has_soak && finding.rule == INTERMITTENT_SLOW.id {
             return Some(SOAK.to_owned());
         }
+        if finding.rule == EXPECTATION_UNMET.id {
+            return Some(SITE_FILE.to_owned());
+        }
         grid::check_of(finding).map(|check| self.of_check(check))
     }
 }
@@ -141,6 +175,16 @@ mod tests {
         assert!(checks["n0"].iter().all(|result| result.verdict == Verdict::Good) && checks["n0"].len() > 1);
         let outline = |result: &CheckResult| format!("{} {} {}", result.check, result.verdict, result.exclude);
         checks["n2"].iter().filter(|result| result.verdict != Verdict::Good).map(outline).collect()
+    }
+
+    #[test]
+    fn an_audit_ends_the_faults_of_an_area_in_which_nothing_spoke() {
+        let audit = cluster(2).host(0, |host| host.kernel = Some("6.8".into())).done();
+        let evidence = Evidence { purpose: Purpose::Check, areas: [Area::Gpu].into(), ..audit };
+        let judgement = crate::judge(&evidence, Grading::default());
+        let checks = node_checks(&evidence, &judgement, &BTreeMap::new());
+        let cleared = checks["n0"].iter().filter(|result| result.only_clears()).map(|result| result.check.as_str());
+        assert_eq!(Vec::from_iter(cleared), ["configuration", "gpu"]);
     }
 
     #[test]
