@@ -10,6 +10,7 @@ use railcheck_model::*;
 use crate::{Engine, EngineError};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
+const UNREACHABLE: &str = "node-unreachable";
 const STALE_AFTER: Seconds = Seconds(7.0 * 86_400.0);
 /// On a node's page.
 const MOST_RUNS: u32 = 100;
@@ -35,8 +36,15 @@ impl Engine {
         let mut nodes = Vec::new();
         for (((node, standings), earlier), own) in index.names().iter().zip(standings).zip(earlier).zip(of_node) {
             let own = || own.iter().map(|place| &incidents[*place]);
-            let mut state = node_state(node, standings, own().filter(|incident| incident.end.is_none()));
-            let open_then = own().filter(|incident| incident.start <= now - DAY).map(|incident| incident.verdict);
+            let graded = standings.iter().filter(|standing| standing.result.check != CheckResult::LAST_RUN);
+            let answered = graded.map(|standing| standing.time).max();
+            // The watch may have ended before the node came back.
+            let is_over = |incident: &Incident| incident.rule == UNREACHABLE && answered > Some(incident.last_seen);
+            let mut state =
+                node_state(node, standings, own().filter(|incident| incident.end.is_none() && !is_over(incident)));
+            let open_then = own()
+                .filter(|incident| incident.start <= now - DAY && !is_over(incident))
+                .map(|incident| incident.verdict);
             state.yesterday = earlier.iter().map(|standing| standing.result.verdict).chain(open_then).max();
             state.stale = state.time.is_some_and(|time| seconds_between(time, now) > stale_after);
             nodes.push(state);
@@ -80,7 +88,8 @@ fn node_state<'a>(
     let of_runs = standings.iter().map(|standing| (standing.result.verdict, standing.time));
     let worst = of_runs.chain(open.clone().map(|incident| (incident.verdict, incident.last_seen))).max();
     let condemns = |finding: &Finding| {
-        finding.subject.node.as_deref().map(short_name) == Some(node) && railcheck_rules::condemns(finding)
+        finding.subject.node.as_deref().map(short_name) == Some(node)
+            && (railcheck_rules::condemns(finding) || (finding.rule == UNREACHABLE && finding.verdict == Verdict::Bad))
     };
     let rules = standings.iter().flat_map(|standing| &standing.result.rules);
     let rules: BTreeSet<&String> = rules.chain(open.clone().map(|incident| &incident.rule)).collect();

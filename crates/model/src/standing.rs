@@ -13,6 +13,8 @@ use crate::{Finding, Headline, Incident, Item, Role, Tree, Verdict};
 pub struct CheckResult {
     /// Such as "pcie" or "RDMA bandwidth".
     pub check: String,
+    /// Such as an adapter, or "with gpu08".
+    pub part: Option<String>,
     pub verdict: Verdict,
     /// The node should stay out of jobs.
     pub exclude: bool,
@@ -23,10 +25,16 @@ pub struct CheckResult {
 impl CheckResult {
     /// In place of a check: whether the node answered, and could be graded.
     pub const LAST_RUN: &str = "last run";
+    /// In front of the other node, in the part of a pair.
+    pub const WITH: &str = "with ";
 
-    /// The check ran and had nothing to grade. That ends its earlier faults, and says nothing more.
+    pub fn name(&self) -> String {
+        self.part.as_ref().map_or(self.check.clone(), |part| format!("{}, {part}", self.check))
+    }
+
+    /// It ends the earlier faults of its check, and says nothing more.
     pub fn only_clears(&self) -> bool {
-        self.verdict == Verdict::Unknown && self.check != Self::LAST_RUN
+        self.verdict == if self.check == Self::LAST_RUN { Verdict::Good } else { Verdict::Unknown }
     }
 }
 
@@ -64,12 +72,16 @@ pub struct ClusterState {
 }
 
 impl ClusterState {
-    /// Healthy nodes to test this one with. Its neighbours come first, since they tend to share its switch.
+    /// The far end of a faulty pair, and healthy nodes. Its neighbours come first, since they tend to share its switch.
     pub fn partners_of(&self, place: usize, count: usize) -> Vec<&str> {
         let mut others: Vec<(usize, &NodeState)> = self.nodes.iter().enumerate().collect();
         others.retain(|(other, node)| *other != place && !node.exclude && node.verdict != Some(Verdict::Bad));
         others.sort_by_key(|(other, node)| (node.verdict != Some(Verdict::Good), node.stale, other.abs_diff(place)));
-        others.into_iter().take(count).map(|(_, node)| node.node.as_str()).collect()
+        let parts = self.nodes[place].standings.iter().filter_map(|standing| standing.result.part.as_deref());
+        let mut partners: Vec<&str> = parts.filter_map(|part| part.strip_prefix(CheckResult::WITH)).take(1).collect();
+        others.retain(|(_, node)| !partners.contains(&node.node.as_str()));
+        partners.extend(others.into_iter().take(count).map(|(_, node)| node.node.as_str()));
+        partners
     }
 }
 

@@ -58,7 +58,9 @@ impl Indexer<'_> {
     /// A row for each set of nodes that fared alike.
     fn write_nodes(&self, verdicts: BTreeMap<String, NodeVerdict>) -> Result<(), StoreError> {
         let mut checks = match self.is_live() {
-            true => railcheck_rules::node_checks(self.evidence, &self.report.judgement, &verdicts),
+            true => {
+                railcheck_rules::node_checks(self.evidence, &self.report.judgement, &verdicts, &self.suspect_pairs()?)
+            }
             false => BTreeMap::new(),
         };
         let mut alike: BTreeMap<(NodeVerdict, Vec<CheckResult>), Vec<String>> = BTreeMap::new();
@@ -67,7 +69,12 @@ impl Indexer<'_> {
         }
         // The fabric shows nodes that no request named.
         for (node, own) in checks {
-            let verdict = own.iter().map(|result| result.verdict).max().unwrap_or(Verdict::Unknown);
+            let verdict = own
+                .iter()
+                .filter(|result| !result.only_clears())
+                .map(|result| result.verdict)
+                .max()
+                .unwrap_or(Verdict::Unknown);
             let rules = own.iter().flat_map(|result| result.rules.clone()).collect();
             alike.entry((NodeVerdict { verdict, rules }, own)).or_default().push(node);
         }
@@ -78,6 +85,18 @@ impl Indexer<'_> {
             insert.execute(params![self.report.id, fold(&nodes), verdict.name(), rules, checks])?;
         }
         Ok(())
+    }
+
+    /// With those of this run.
+    fn suspect_pairs(&self) -> Result<Vec<[String; 2]>, StoreError> {
+        let mut insert = self.connection.prepare("INSERT OR IGNORE INTO suspect_pairs VALUES (?, ?)")?;
+        for Finding { subject, .. } in self.findings().filter(|finding| finding.subject.cable.is_none()) {
+            if let Some((node, peer)) = subject.node.as_ref().zip(subject.peer.as_ref()) {
+                insert.execute([short_name(node), short_name(peer)])?;
+            }
+        }
+        let mut query = self.connection.prepare("SELECT node, peer FROM suspect_pairs")?;
+        Ok(query.query_map([], |row| Ok([row.get(0)?, row.get(1)?]))?.collect::<Result<_, _>>()?)
     }
 
     fn write_figures(&self) -> Result<(), StoreError> {

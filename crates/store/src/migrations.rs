@@ -44,6 +44,8 @@ pub(crate) const HISTORY: &[&str] = &["
         document TEXT NOT NULL, PRIMARY KEY (node, cluster, topic)
     );
     CREATE INDEX facts_of_run ON node_facts (run);
+    -- Each pair that a finding has named, by short names.
+    CREATE TABLE suspect_pairs (node TEXT NOT NULL, peer TEXT NOT NULL, PRIMARY KEY (node, peer)) WITHOUT ROWID;
     CREATE TRIGGER forget_run AFTER DELETE ON runs BEGIN
         DELETE FROM run_details WHERE run = old.id;
         DELETE FROM run_nodes WHERE run = old.id;

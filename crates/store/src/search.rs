@@ -14,7 +14,7 @@ pub(crate) struct Word {
 impl Word {
     pub(crate) fn all_of(search: &str) -> Vec<Self> {
         let word = |text: &str| {
-            let nodes = hostlist::expand(text).unwrap_or_default();
+            let nodes = hostlist::expand(&format!("{text},{}", text.to_lowercase())).unwrap_or_default();
             Self {
                 lower: text.to_lowercase(),
                 nodes: nodes.iter().map(|node| hostlist::short_name(node).to_owned()).collect(),

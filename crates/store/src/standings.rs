@@ -1,6 +1,6 @@
 //! The latest result of each check on each node of a cluster.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,45 +16,43 @@ pub type Standings = Vec<Vec<Arc<Standing>>>;
 /// It is given the newest runs first.
 struct Latest {
     standings: Standings,
-    /// For each check by its number, the nodes that have no result of it yet.
-    waiting: Vec<BTreeSet<usize>>,
+    /// For each text of results, 1 for the nodes that have had it. Most rows repeat one, and bytes are quick to search.
+    texts: HashMap<String, Vec<u8>>,
+    /// For each check, the nodes that have a result of it.
+    checks: HashMap<String, Vec<bool>>,
 }
 
 impl Latest {
-    fn offer(&mut self, check: usize, places: &[Range<usize>], standing: impl Fn() -> Standing) {
+    fn new(nodes: usize) -> Self {
+        Self { standings: vec![Vec::new(); nodes], texts: HashMap::new(), checks: HashMap::new() }
+    }
+
+    fn offer(&mut self, run: &str, time: Timestamp, places: &[Range<usize>], text: &str) -> Result<(), StoreError> {
         let count = self.standings.len();
-        self.waiting.resize_with(self.waiting.len().max(check + 1), || (0..count).collect());
-        let (waiting, mut shared) = (&mut self.waiting[check], None);
-        if waiting.is_empty() {
-            return;
-        }
+        let seen = match self.texts.get_mut(text) {
+            Some(seen) => seen,
+            None => self.texts.entry(text.to_owned()).or_insert(vec![0; count]),
+        };
+        let mut fresh = Vec::new();
         for range in places {
-            for place in waiting.extract_if(range.clone(), |_| true) {
-                self.standings[place].push(shared.get_or_insert_with(|| Arc::new(standing())).clone());
+            if seen[range.clone()].contains(&0) {
+                fresh.extend(range.clone().filter(|place| seen[*place] == 0));
+                seen[range.clone()].fill(1);
             }
         }
-    }
-}
-
-/// Most rows have the same results, so each text is read once.
-#[derive(Default)]
-struct Results {
-    known: HashMap<String, Vec<(usize, CheckResult)>>,
-    numbers: HashMap<String, usize>,
-}
-
-impl Results {
-    /// Each with its check's number.
-    fn read(&mut self, document: &str) -> Result<&[(usize, CheckResult)], StoreError> {
-        if !self.known.contains_key(document) {
-            let numbered = |result: CheckResult| {
-                let next = self.numbers.len();
-                (*self.numbers.entry(result.check.clone()).or_insert(next), result)
-            };
-            let results = serde_json::from_str::<Vec<CheckResult>>(document)?.into_iter().map(numbered).collect();
-            self.known.insert(document.to_owned(), results);
+        if fresh.is_empty() {
+            return Ok(());
         }
-        Ok(&self.known[document])
+        for result in serde_json::from_str::<Vec<CheckResult>>(text)? {
+            let has_result = self.checks.entry(result.name()).or_insert_with(|| vec![false; count]);
+            let standing = Arc::new(Standing { result, run: run.to_owned(), time });
+            for place in &fresh {
+                if !std::mem::replace(&mut has_result[*place], true) && !standing.result.only_clears() {
+                    self.standings[*place].push(standing.clone());
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -70,21 +68,15 @@ impl History {
             "SELECT id, started_ms, nodes, checks FROM runs INDEXED BY listing CROSS JOIN run_nodes ON run = id
              WHERE {NOT_FOREIGN} ORDER BY number DESC"
         ))?;
-        let fresh = || Latest { standings: vec![Vec::new(); nodes.names().len()], waiting: Vec::new() };
-        let (mut now, mut then, mut results) = (fresh(), fresh(), Results::default());
+        let [mut now, mut then] = [nodes.names().len(); 2].map(Latest::new);
         let mut rows = query.query([serde_json::to_string(foreign)?])?;
         while let Some(row) = rows.next()? {
             let (run, time, places) = (text(row, 0)?, time(row, 1)?, nodes.places(text(row, 2)?));
-            for (check, result) in results.read(text(row, 3)?)? {
-                let standing = || Standing { result: result.clone(), run: run.to_owned(), time };
-                now.offer(*check, &places, standing);
-                if time <= earlier {
-                    then.offer(*check, &places, standing);
-                }
+            now.offer(run, time, &places, text(row, 3)?)?;
+            if time <= earlier {
+                then.offer(run, time, &places, text(row, 3)?)?;
             }
         }
-        let mut both = [now.standings, then.standings];
-        both.iter_mut().flatten().for_each(|own| own.retain(|standing| !standing.result.only_clears()));
-        Ok(both)
+        Ok([now.standings, then.standings])
     }
 }

@@ -89,6 +89,10 @@ fn a_cluster_and_its_nodes_show_what_stands() {
     visit.go("/nodes?name=n5");
     visit.sees("#incidents", "still open");
     watch.stop();
+    assert_eq!(server.node(&lab, "n5")["exclude"], true);
+    lab.sh("ip link set p5 up").unwrap();
+    run(&lab, "check --nodes n5");
+    assert_eq!(server.node(&lab, "n5")["verdict"], "good");
 
     lab.sh("kill $(cat serve.pid)").unwrap();
     let server = Server::start(&lab, &format!("{CLUSTERS}stale_after = '1s'\n"));

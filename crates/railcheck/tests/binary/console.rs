@@ -190,6 +190,23 @@ fn the_api_is_as_its_document_says() {
 }
 
 #[test]
+fn a_pairs_fault_stands_until_that_pair_passes() {
+    let Some(lab) = shaped(4, "50mbit") else { return };
+    let server = Server::start(&lab, "[cluster.lab]\nnodes = 'n[1-4]'\n");
+    let after = |flags: &str| {
+        run(&lab, &format!("test reach {flags}"));
+        ["n1", "n2", "n3"].map(|node| server.node(&lab, node)["verdict"].clone())
+    };
+    drop_packets(&lab, "ip saddr 10.77.0.1 ip daddr 10.77.0.3");
+    for flags in ["--nodes n[1-4]", "--nodes n[1-2]", "--nodes n[3-4]", "--nodes n[1-4] --protocol rdma"] {
+        assert_eq!(after(flags), ["bad", "good", "bad"], "{flags}");
+    }
+    assert!(server.get(&lab, "/nodes/n1").contains("value=\"n1,n3,n2,n4\""));
+    lab.sh("nft flush ruleset").unwrap();
+    assert_eq!(after("--nodes n[1,3]"), ["good"; 3]);
+}
+
+#[test]
 fn runs_wait_for_their_nodes_and_a_crash_keeps_what_they_had() {
     let Some(lab) = shaped(4, "50mbit") else { return };
     let configuration = "[cluster.lab]\nnodes = 'n[1-4]'\n";

@@ -22,6 +22,9 @@ pub const RULES: &[&Rule] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 pub(crate) const DEFAULT_REPRODUCTION: &str = shared::stock::NODE;
 pub(crate) const HEAT_LIMIT: u32 = gpu::gpu_hot::MOST_CELSIUS;
+pub(crate) const CONTRACT_UNMET: &Rule = &results::contract_unmet::RULE;
+pub(crate) const GPU_DIRECT_RULES: [&Rule; 3] =
+    [&gpu::gdr_failed::RULE, &gpu::gdr_slow::RULE, &gpu::gdr_unavailable::RULE];
 pub(crate) const EXPECTATION_UNMET: &Rule = &host::expectation_unmet::RULE;
 pub(crate) const INTERMITTENT_SLOW: &Rule = &paths::intermittent_slow::RULE;
 pub(crate) const SLOW_NODE: &Rule = &paths::slow_node::RULE;

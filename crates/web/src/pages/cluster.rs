@@ -27,22 +27,28 @@ pub(super) async fn show(State(console): Shared, Chosen(cluster): Chosen) -> Res
         let state = console.cluster_state(cluster)?;
         let name = cluster.unwrap_or("This machine");
         let open: Vec<Incident> = state.incidents.iter().filter(|incident| incident.end.is_none()).cloned().collect();
+        let details = html! { div.figures { (changes(&state, cluster)) (coverage(&state)) } };
         let content = html! {
             (cluster_tabs(&console, "/", cluster))
             (headline(name, &state))
             (faults(&state, cluster))
-            @if !open.is_empty() { section #open { h2 { "Open incidents" } (incident_table(&open, true)) } }
+            @if !open.is_empty() { section #open { h2 { "Open incidents" } (incident_table(&open, true)) (who_closes()) } }
+            @if state.nodes.len() > tiles::MOST_NAMED { (details) }
             div.bar.heading {
                 h2 { "Nodes" }
                 form.filters action="/nodes" { input name="name" aria-label="Go to a node" placeholder="Node or host list" required; button { "Go" } }
             }
             (tiles::draw(&state.nodes, cluster, console.engine.stale_after(cluster)))
-            div.figures { (changes(&state, cluster)) (coverage(&state)) }
+            @if state.nodes.len() <= tiles::MOST_NAMED { (details) }
             (how_to_add_a_cluster(&console))
         };
         Ok(page(SECTION, name, content))
     };
     blocking(draw).await
+}
+
+pub(super) fn who_closes() -> Markup {
+    html! { p.muted { "Only a running " code { "railcheck watch" } " closes an incident." } }
 }
 
 fn headline(name: &str, state: &ClusterState) -> Markup {
@@ -129,9 +135,14 @@ fn changes(state: &ClusterState, cluster: Option<&str>) -> Markup {
 /// A good tile says only that the checks which ran have passed.
 fn coverage(state: &ClusterState) -> Markup {
     let mut checks: BTreeMap<&str, (usize, Timestamp)> = BTreeMap::new();
-    for standing in state.nodes.iter().flat_map(|node| &node.standings) {
-        let (count, oldest) = checks.entry(&standing.result.check).or_insert((0, standing.time));
-        (*count, *oldest) = (*count + 1, standing.time.min(*oldest));
+    for node in &state.nodes {
+        // A check's parts count once, with the newest.
+        for (check, time) in
+            node.standings.iter().rev().map(|one| (one.result.check.as_str(), one.time)).collect::<BTreeMap<_, _>>()
+        {
+            let (count, oldest) = checks.entry(check).or_insert((0, time));
+            (*count, *oldest) = (*count + 1, time.min(*oldest));
+        }
     }
     checks.remove(CheckResult::LAST_RUN);
     let lacks_bandwidth = !checks.keys().any(|check| check.ends_with(Category::Bandwidth.name()));

@@ -151,7 +151,7 @@ fn row(console: &Console, run: &RunSummary, is_ticked: bool) -> Markup {
             td { (local_time(run.started)) }
             td { code { (run.id) } }
             td.operations {
-                a href={ "/runs/" (run.id) } { @if status.is_active() { "Watch" } @else { "View report" } }
+                a href={ "/runs/" (run.id) } { @if status.is_active() { "Progress" } @else { "View report" } }
                 @if !status.is_active() && can_repeat() { (run::rerun_button(&run.id)) }
             }
         }

@@ -7,7 +7,7 @@ use axum::response::Redirect;
 use maud::{Markup, html};
 use railcheck_model::hostlist::short_name;
 use railcheck_model::*;
-use railcheck_options::flags::{CLUSTER, NODES};
+use railcheck_options::flags::{CLUSTER, MODEL, NODES};
 use railcheck_render::html::{self as parts, Dot, Setting, badge, local_time, show_like};
 
 use super::choice::Chosen;
@@ -62,7 +62,7 @@ fn draw(view: &NodeView) -> Markup {
             (figures(&state.node, &record.figures))
             @if !record.incidents.is_empty() {
                 @let oldest_first: Vec<Incident> = record.incidents.iter().rev().cloned().collect();
-                section #incidents { h2 { "Incidents" } (parts::incident_table(&oldest_first, true)) }
+                section #incidents { h2 { "Incidents" } (parts::incident_table(&oldest_first, true)) (super::cluster::who_closes()) }
             }
             (runs(&state.node, &record.runs))
             (hardware(record))
@@ -91,7 +91,7 @@ fn headline(NodeView { cluster, state, retest, .. }: &NodeView) -> Markup {
             }
             @if let (Some(cluster), [_, partners @ ..]) = (cluster, &retest[..]) {
                 form #retest.buttons method="post" action="/start/diagnose" {
-                    (hidden(&Values::default().with(CLUSTER.name, cluster).with(NODES.name, &retest.join(","))))
+                    (hidden(&Values::default().with(CLUSTER.name, cluster).with(NODES.name, &retest.join(",")).with(MODEL.name, Model::FullMesh.name())))
                     button.primary { "Retest" }
                     span.muted { "All stages, with " (partners.join(", ")) }
                 }
@@ -102,14 +102,13 @@ fn headline(NodeView { cluster, state, retest, .. }: &NodeView) -> Markup {
 
 fn checks(state: &NodeState) -> Markup {
     let mut standings: Vec<&Standing> = state.standings.iter().map(|standing| &**standing).collect();
-    standings.retain(|one| one.result.check != CheckResult::LAST_RUN || one.result.verdict != Verdict::Good);
     standings.sort_by_key(|one| (std::cmp::Reverse(one.result.verdict), &one.result.check));
     html! {
         @if !standings.is_empty() { section #checks {
             h2 { "Latest result of each check" }
             table.stacked { @for Standing { result, run, time } in standings { tr {
                 td { (badge(Some(result.verdict))) }
-                th scope="row" { (result.check) }
+                th scope="row" { (result.name()) }
                 td { (rule_titles(&result.rules)) @if result.verdict == Verdict::Good && !result.rules.is_empty() { " (silenced)" } }
                 td.age { a href={ "/runs/" (run) } { (tiles::age(*time)) } }
             } } }

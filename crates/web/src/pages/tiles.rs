@@ -8,7 +8,7 @@ use railcheck_render::html::sign;
 use super::links;
 
 /// More are drawn as small squares, in rows.
-const MOST_NAMED: usize = 192;
+pub(super) const MOST_NAMED: usize = 192;
 const ROW: usize = 64;
 
 pub(super) fn verdict_name(verdict: Option<Verdict>) -> &'static str {
