@@ -9,7 +9,7 @@ use crate::browser::{Visit, lab_with_browser};
 use crate::console::Server;
 use crate::support::*;
 
-const CLUSTERS: &str = "[cluster.another]\nnodes = 'n[3-4]'\nvia = 'slurm'\n\
+const CLUSTERS: &str = "[cluster.another]\nnodes = 'n[3-4]'\nexpect = 'absent.toml'\n\
     [cluster.lab]\nnodes = 'n[1-6]'\nlink = '100M'\n";
 const QUICK: &str = "cluster=lab&nodes=n[1-5]&duration=400ms";
 
@@ -187,13 +187,13 @@ fn what_a_form_shows_is_what_starts_once() {
     texts_are_explained(&lab, &visit);
     a_run_is_scheduled(&lab, &visit);
 
-    // The lab has no Slurm.
+    // Its site file is missing.
     visit.go("/start/hardware?cluster=another");
     visit.does(&[".primary"]);
     visit.sees(".card", "Failed");
     let failed = visit.run_id();
     lab.sh("kill $(cat serve.pid)").unwrap();
-    let server = Server::start(&lab, &CLUSTERS.replace("via = 'slurm'\n", "").replace("3-4", "1-4"));
+    let server = Server::start(&lab, &CLUSTERS.replace("expect = 'absent.toml'\n", "").replace("3-4", "1-4"));
     let visit = Visit { server: &server, ..visit };
     visit.go(&format!("/history?cluster=another&token={}", server.token));
     visit.sees(".outcome", "Failed");

@@ -120,7 +120,8 @@ fn tcp_rails_run_together_and_a_shared_bottleneck_is_named() {
 
     // Each rail alone still gets its rate, so only a test of all at once can see this.
     lab.share_rails(3, 4, "36mbit").unwrap();
-    run(&lab, test).expect("bad", &["shared-bottleneck n3"]);
+    // A stream that catches up after a loss can read a tenth above its link's rate.
+    run(&lab, &test.replace("20M", "21M")).expect("bad", &["shared-bottleneck n3"]);
 }
 
 #[test]
