@@ -114,7 +114,11 @@ impl Lab {
                 false
             }
         };
-        ensure!(wait_until(Duration::from_secs(120), is_known), "opensm did not come up");
+        ensure!(
+            wait_until(Duration::from_secs(120), is_known),
+            "opensm did not come up: {:?}",
+            self.sh(&format!("tail sm{host}.log opensm{host}.log ibsim.log"))
+        );
         Ok(())
     }
 

@@ -27,6 +27,7 @@ pub(crate) const GPU_DIRECT_RULES: [&Rule; 3] =
     [&gpu::gdr_failed::RULE, &gpu::gdr_slow::RULE, &gpu::gdr_unavailable::RULE];
 pub(crate) const EXPECTATION_UNMET: &Rule = &host::expectation_unmet::RULE;
 pub(crate) const INTERMITTENT_SLOW: &Rule = &paths::intermittent_slow::RULE;
+pub(crate) const MTU_MISMATCH: &Rule = &paths::mtu_mismatch::RULE;
 pub(crate) const SLOW_NODE: &Rule = &paths::slow_node::RULE;
 
 /// What nearly every rule needs.

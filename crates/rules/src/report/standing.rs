@@ -8,7 +8,7 @@ use railcheck_model::*;
 use rustc_hash::FxHashSet;
 
 use super::{exclude, grid};
-use crate::catalogue::{CONTRACT_UNMET, EXPECTATION_UNMET, GPU_DIRECT_RULES, INTERMITTENT_SLOW};
+use crate::catalogue::{CONTRACT_UNMET, EXPECTATION_UNMET, GPU_DIRECT_RULES, INTERMITTENT_SLOW, MTU_MISMATCH};
 
 const SOAK: &str = "soak";
 const SITE_FILE: &str = "site file";
@@ -88,9 +88,9 @@ impl<'a> Filing<'a> {
         let (column, subject) = (grid::check_of(finding)?, &finding.subject);
         Some(if finding.rule == EXPECTATION_UNMET.id {
             whole(SITE_FILE)
-        } else if self.evidence.purpose == Purpose::Check && LinkTest::NAMES.contains(&column) {
-            // It sent no traffic, so the settings showed it.
-            whole(Area::Network.name())
+        } else if finding.rule == MTU_MISMATCH.id && !self.evidence.categories.contains(&Category::Reach) {
+            // No path was probed, so the settings showed it.
+            whole(Category::Configuration.name())
         } else if finding.rule == CONTRACT_UNMET.id {
             (CONTRACT.to_owned(), Some(column.to_owned()))
         } else if LinkTest::NAMES.contains(&column) && GPU_DIRECT_RULES.iter().any(|rule| rule.id == finding.rule) {
