@@ -106,19 +106,7 @@ impl Lab {
         )?;
         let is_up =
             format!("saquery SMIR | grep -q 'Priority\\.*{priority}$' && ! iblinkinfo -l | grep -qE 'Init|Armed'");
-        // A master that asks a new manager before that listens does not ask again until its next heavy sweep.
-        let sweep = format!("for pid in sm*.pid; do [ $pid = sm{host}.pid ] || kill -HUP $(cat $pid) || true; done");
-        let is_known = || {
-            wait_until(Duration::from_secs(3), || self.sh(&is_up).is_ok()) || {
-                let _ = self.sh(&sweep);
-                false
-            }
-        };
-        ensure!(
-            wait_until(Duration::from_secs(120), is_known),
-            "opensm did not come up: {:?}",
-            self.sh(&format!("tail sm{host}.log opensm{host}.log ibsim.log"))
-        );
+        ensure!(wait_until(Duration::from_secs(120), || self.sh(&is_up).is_ok()), "opensm did not come up");
         Ok(())
     }
 

@@ -32,8 +32,9 @@ fn ends(report: &Report) -> Vec<String> {
     report.findings().iter().map(sorted).collect()
 }
 
+/// It runs alone: on a busy machine, the master under ibsim can miss the standby's start for good.
 #[test]
-fn managers_are_found_and_their_absence_told_from_their_death() {
+fn in_a_lab_managers_are_found_and_their_absence_told_from_their_death() {
     let Some(mut lab) = or_skip(Lab::with_fabric(&FatTree::default())) else { return };
     read(&lab).expect("bad", &["no-subnet-manager"]);
 
