@@ -60,6 +60,7 @@ pub struct TcpAdapter {
 pub struct RdmaAdapter {
     pub device: String,
     pub port: u8,
+    pub is_efa: bool,
     pub operation: Operation,
     pub gid_index: u8,
     pub partition_index: u16,

@@ -20,7 +20,7 @@ pub fn gpu_use(root: &Root) -> GpuUse {
         }
         let mut host = Host::default();
         crate::pci::collect(root, &mut host);
-        let own = crate::gpus::on_the_bus(&host).filter(|(other, _)| *other == vendor);
+        let own = crate::gpus::on_the_bus(root, &host).into_iter().filter(|(other, _)| *other == vendor);
         let addresses: Vec<String> = own.map(|(_, device)| device.address.clone()).collect();
         match probe::within(TIMEOUT, names.monitor, move || ask(vendor, addresses)) {
             Ok(answer) => {

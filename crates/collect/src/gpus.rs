@@ -2,30 +2,42 @@
 
 use std::time::Duration;
 
-use railcheck_model::{Distance, Gpu, GpuVendor, Host, PciDevice, PciKind, Unanswered};
+use railcheck_model::{Bytes, Distance, Gpu, GpuVendor, Host, PciDevice, PciKind, Unanswered};
 use railcheck_native::gpu::{self, MonitorError};
 
-use crate::{Audit, Root, probe};
+use crate::{Audit, Root, pci, probe};
 
 const STATE: &str = "the GPUs' state";
 /// Even a kernel with nothing loaded lists dozens in /sys/module. A saved tree with fewer is only a part of it.
 const FEW_MODULES: usize = 8;
 
 /// Those of the vendors that railcheck supports.
-pub(crate) fn on_the_bus(host: &Host) -> impl Iterator<Item = (GpuVendor, &PciDevice)> {
+pub(crate) fn on_the_bus<'a>(root: &Root, host: &'a Host) -> Vec<(GpuVendor, &'a PciDevice)> {
     let gpus = host.pci.iter().filter(|device| device.kind == PciKind::Gpu);
-    gpus.filter_map(|device| Some((GpuVendor::with_pci_id(device.vendor_id?)?, device)))
+    let gpus = gpus.filter_map(|device| Some((GpuVendor::with_pci_id(device.vendor_id?)?, device)));
+    gpus.filter(|(vendor, device)| *vendor != GpuVendor::Amd || is_for_compute(root, device)).collect()
+}
+
+/// AMD also makes the display chips of old servers, and those inside its CPUs.
+fn is_for_compute(root: &Root, device: &PciDevice) -> bool {
+    const ACCELERATOR_CLASS: u32 = 0x12_0000;
+    const LEAST_MEMORY: Bytes = Bytes::gib(7);
+    let file = |name: &str| format!("{}/{}/{name}", pci::DEVICES, device.address);
+    device.device_id.and_then(gpu::instinct_model).is_some()
+        || root.hex(&file("class")) == Some(ACCELERATOR_CLASS)
+        || root.parse(&file("mem_info_vram_total")).map(Bytes) >= Some(LEAST_MEMORY)
 }
 
 pub(crate) fn find(root: &Root, host: &mut Host) {
     let gpu = |(vendor, device): (GpuVendor, &PciDevice)| Gpu {
         id: device.address.clone(),
         vendor,
+        model: device.device_id.filter(|_| vendor == GpuVendor::Amd).and_then(gpu::instinct_model),
         bar1: device.bar1,
         nearest_adapter: nearest_adapter(host, device),
         ..Gpu::default()
     };
-    host.gpus = on_the_bus(host).map(gpu).collect();
+    host.gpus = on_the_bus(root, host).into_iter().map(gpu).collect();
     if host.gpus.iter().any(|gpu| gpu.vendor == GpuVendor::Nvidia) {
         host.has_nvswitch = has_nvswitch(root, host.virtual_machine);
     }
@@ -57,22 +69,24 @@ pub(crate) fn collect(audit: &mut Audit) {
         return audit.skip(STATE, format!("no {} GPU is on the bus", vendors.join(" or ")));
     }
     let modules = audit.root.list("/sys/module");
-    let is_any_bound =
-        on_the_bus(&audit.host).any(|(vendor, card)| card.driver.as_deref() == Some(gpu::names(vendor).kernel_module));
+    let is_any_bound = on_the_bus(audit.root, &audit.host)
+        .into_iter()
+        .any(|(vendor, card)| card.driver.as_deref() == Some(gpu::names(vendor).kernel_module));
     for index in 0..audit.host.gpus.len() {
         let gpu = &audit.host.gpus[index];
         let driver = audit.host.pci_device(&gpu.id).and_then(|device| device.driver.as_deref());
         let is_loaded = modules.iter().any(|module| module == gpu::names(gpu.vendor).kernel_module);
         audit.host.gpus[index].unread = match driver {
-            Some("vfio-pci" | "pci-stub") => Some(Unanswered::Hidden),
+            // gim is AMD's driver for a host that hands out virtual functions.
+            Some("vfio-pci" | "pci-stub" | "gim") => Some(Unanswered::Hidden),
             Some("nouveau") => Some(Unanswered::NoDriver),
             None if is_any_bound => Some(Unanswered::NoDriver),
             _ if !is_loaded && modules.len() > FEW_MODULES => Some(Unanswered::NoDriver),
             _ => None,
         };
     }
-    if audit.root.is_live() {
-        read_gpu_states(&mut audit.host.gpus, probe::timeout(audit.scope));
+    if audit.root.is_live() || audit.host.gpus.iter().all(|gpu| gpu.vendor == GpuVendor::Amd) {
+        read_gpu_states(audit.root, &mut audit.host.gpus, probe::timeout(audit.scope));
     } else {
         audit.skip(STATE, "it is read from the live driver");
     }
@@ -80,11 +94,12 @@ pub(crate) fn collect(audit: &mut Audit) {
 
 /// Without persistence mode the driver takes seconds to start each GPU, so each has its own deadline. A driver that
 /// hangs on one would hang on the rest.
-pub fn read_gpu_states(gpus: &mut [Gpu], timeout: Duration) {
+pub fn read_gpu_states(root: &Root, gpus: &mut [Gpu], timeout: Duration) {
     let mut hung = None;
     for gpu in gpus.iter_mut().filter(|gpu| gpu.unread.is_none()) {
         let known = gpu.clone();
-        let read = move || Ok(gpu::monitor(known.vendor, &known.id)?.state(known));
+        let sys = root.locate("/sys").unwrap_or_default();
+        let read = move || Ok(gpu::monitor_under(&sys, known.vendor, &known.id)?.state(known));
         let answer = match &hung {
             Some(why) => Err(String::clone(why)),
             None => probe::within(timeout, gpu::names(gpu.vendor).monitor, read).map_err(|error| error.to_string()),

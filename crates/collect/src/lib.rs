@@ -82,6 +82,9 @@ pub fn host(root: &Root, scope: &Scope) -> Host {
     pci::collect(root, &mut host);
     interfaces::collect(root, &mut host);
     rdma::collect(root, &mut host);
+    if root.is_live() {
+        rdma::ask_efa_devices(&mut host);
+    }
     gpus::find(root, &mut host);
     let mut audit = Audit { root, scope, host };
     let wanted = READERS.iter().filter(|(areas, _)| areas.iter().any(|area| scope.areas.contains(area)));

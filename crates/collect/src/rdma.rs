@@ -2,12 +2,18 @@
 
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
+use std::time::Duration;
 
-use railcheck_model::{BitRate, Gid, Host, Interface, LinkLayer, LinkRate, Origin, PLANES, Partition, Port, PortState};
+use railcheck_model::{
+    BitRate, EfaInstance, Gid, Host, Interface, LinkLayer, LinkRate, Origin, PLANES, Partition, Port, PortState,
+};
 
-use crate::{Root, pci};
+use railcheck_native::verbs::{Device, Verbs};
+
+use crate::{Root, pci, probe};
 
 pub(crate) const DEVICES: &str = "/sys/class/infiniband";
+const EFA_TIMEOUT: Duration = Duration::from_secs(2);
 const VERBS_DEVICES: &str = "/sys/class/infiniband_verbs";
 
 pub(crate) fn collect(root: &Root, host: &mut Host) {
@@ -18,6 +24,7 @@ pub(crate) fn collect(root: &Root, host: &mut Host) {
         for number in root.list(&format!("{DEVICES}/{device}/ports")).iter().filter_map(|name| name.parse().ok()) {
             let mut port = port(root, &device, number);
             port.lacks_device_file = has_files && verbs_files.get(&device) == Some(&false);
+            port.driver = port.pci_address.as_deref().and_then(|address| host.pci_device(address)?.driver.clone());
             if let Some(bond) = bond_under(host, &port) {
                 port.bonded = true;
                 port.bond_rate = bond_rate(host, bond);
@@ -34,6 +41,29 @@ pub(crate) fn collect(root: &Root, host: &mut Host) {
         manages_nvswitches(root, host, port).then_some("its VPD marks it as the bridge to the NVSwitches")
     });
     host.set_known_internal_ports_aside();
+    host.slingshot_adapters = root.list("/sys/class/cxi");
+    correct_efa_rates(root, host);
+}
+
+/// EFA's driver reports 100 Gb/s for every device before its release 2.13.
+fn correct_efa_rates(root: &Root, host: &mut Host) {
+    let instance = root.text("/sys/class/dmi/id/product_name").and_then(|name| EfaInstance::of(&name));
+    let Some(EfaInstance { device_rate, .. }) = instance else { return };
+    for port in host.ports.iter_mut().filter(|port| port.is_efa()) {
+        if port.rate.is_some_and(|rate| rate.label() < device_rate) {
+            port.rate = Some(LinkRate::Label(device_rate));
+        }
+    }
+}
+
+/// What the EFA devices can do is not in sysfs. A failure shows again when they are tested.
+pub(crate) fn ask_efa_devices(host: &mut Host) {
+    for port in host.ports.iter_mut().filter(|port| port.is_efa() && port.is_usable()) {
+        let (name, number) = (port.device.clone(), port.number);
+        let ask = move || Device::open(Verbs::system()?, &name)?.efa_abilities(number);
+        let Ok(answer) = probe::within(EFA_TIMEOUT, "libefa", ask) else { return };
+        port.efa = answer.ok();
+    }
 }
 
 /// For each device that offers verbs, whether /dev has its file.

@@ -7,8 +7,18 @@ use railcheck_model::{Mount, cpu_list};
 use crate::Audit;
 use crate::system::field;
 
-const MODULES: [&str; 8] =
-    ["nvidia", "nvidia_peermem", "nv_peer_mem", "nvidia_fs", "nouveau", "mlx5_core", "mlx4_core", "ib_uverbs"];
+const MODULES: [&str; 10] = [
+    "amdgpu",
+    "efa",
+    "nvidia",
+    "nvidia_peermem",
+    "nv_peer_mem",
+    "nvidia_fs",
+    "nouveau",
+    "mlx5_core",
+    "mlx4_core",
+    "ib_uverbs",
+];
 /// As /proc/PID/comm has them, cut to 15 bytes.
 const DAEMONS: [&str; 3] = ["irqbalance", "nv-fabricmanage", "nvidia-persiste"];
 const KERNEL_OPTIONS: [&str; 4] = ["iommu=", "intel_iommu=", "amd_iommu=", "pci="];
@@ -83,6 +93,11 @@ fn versions(audit: &mut Audit) {
         ("bios", "/sys/class/dmi/id/bios_version"),
         ("clock source", "/sys/devices/system/clocksource/clocksource0/current_clocksource"),
         ("nvidia driver", "/sys/module/nvidia/version"),
+        ("amdgpu driver", "/sys/module/amdgpu/version"),
+        ("rocm", "/opt/rocm/.info/version"),
+        ("efa driver", "/sys/module/efa/version"),
+        ("bnxt_re driver", "/sys/module/bnxt_re/version"),
+        ("ionic driver", "/sys/module/ionic/version"),
         ("nvidia-fs", "/sys/module/nvidia_fs/version"),
         // The kernel's own driver has no version; a vendor's stack gives it one.
         ("mlx5 driver", "/sys/module/mlx5_core/version"),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use railcheck_model::{BitRate, Host, Port, Traffic};
 
 use crate::Root;
+use crate::counters::TRAFFIC;
 use crate::interfaces::INTERFACES;
 use crate::rdma::DEVICES;
 
@@ -42,10 +43,11 @@ fn byte_counts(root: &Root, ports: &[Port]) -> BTreeMap<String, [u64; 2]> {
         counts.insert(name, bytes);
     }
     for Port { device, number: port, .. } in ports {
-        // These count 4-byte words, at any link width.
-        let words = read(&format!("{DEVICES}/{device}/ports/{port}/counters"), ["port_xmit_data", "port_rcv_data"]);
+        let folder = format!("{DEVICES}/{device}/ports/{port}");
+        let (files, unit) =
+            TRAFFIC.into_iter().find(|(files, _)| root.exists(&format!("{folder}/{}", files[0]))).unwrap_or(TRAFFIC[0]);
         let name = if *port == 1 { device.clone() } else { format!("{device}/{port}") };
-        counts.insert(name, words.map(|count| count.saturating_mul(4)));
+        counts.insert(name, read(&folder, files).map(|count| count.saturating_mul(unit.into())));
     }
     counts
 }

@@ -19,7 +19,7 @@ pub enum SafeValue {
 }
 
 /// Libraries have hundreds of numeric settings, and each release adds some.
-const NUMERIC_NAMES: &str = r"(?:NCCL|RCCL|TORCH_NCCL|NVSHMEM|UCX|UCC|CUFILE|CUDA|NVIDIA|OMPI_MCA|PMIX_MCA|MV2|MVP|I_MPI|MPIR_CVAR|MPICH|FI|OMP|MLX5|SHARP|HCOLL)_\w+
+const NUMERIC_NAMES: &str = r"(?:NCCL|RCCL|HSA|OFI_NCCL|TORCH_NCCL|NVSHMEM|UCX|UCC|CUFILE|CUDA|NVIDIA|OMPI_MCA|PMIX_MCA|MV2|MVP|I_MPI|MPIR_CVAR|MPICH|FI|OMP|MLX5|SHARP|HCOLL)_\w+
     |(?:ROCR|HIP)_VISIBLE_DEVICES|OMPI_COMM_WORLD_\w+
     |SLURM_(?:NNODES|NTASKS|NPROCS|PROCID|LOCALID|NODEID|JOB_NUM_NODES|(?:JOB|STEP)_GPUS|GPUS|\w+_(?:PER|ON)_(?:NODE|TASK|CPU|GPU|CORE|SOCKET))";
 /// Small numbers and lists of them, such as Slurm's `8(x2)`; a size; a version; or a switch.

@@ -72,7 +72,7 @@ impl Engine {
         let mut files = vec![
             (EVIDENCE.to_owned(), serde_json::to_string_pretty(&Contents { format, evidence: &evidence })?),
             ("report.json".to_owned(), serde_json::to_string_pretty(&report)?),
-            ("reproduce.txt".to_owned(), railcheck_rules::reproduction(&report.judgement.findings)),
+            ("reproduce.txt".to_owned(), railcheck_rules::reproduction(&evidence, &report.judgement.findings)),
         ];
         files.extend(show(&report));
         for (node, name, text) in &run.attachments {

@@ -92,6 +92,9 @@ fn parse(text: &str) -> Result<Site, String> {
             || !is_rate(row.all_reduce)
             || !row.others.is_none_or(is_rate)
     };
+    if let Some(row) = site.platforms.iter().find(|row| row.mesh && row.gpus < Some(2)) {
+        return wrong(&row.source, "a platform with a mesh needs `gpus`, of 2 or more".to_owned());
+    }
     if let Some(row) = site.platforms.iter().find(is_unusable) {
         return wrong(
             &row.source,

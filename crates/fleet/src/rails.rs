@@ -59,10 +59,21 @@ impl Rails {
         self.skipped.push(Skipped::new(format!("tests on {device}"), why).on(host.node.as_deref()));
     }
 
+    fn skip_foreign(&mut self, host: &Host, device: &str, network: &str) {
+        self.skip(
+            host,
+            device,
+            &format!("it is {network}, which railcheck's RDMA tests can't drive; TCP stands in for it"),
+        );
+    }
+
     fn usable_ports<'a>(&mut self, host: &'a Host, options: &TestOptions) -> Vec<Member<'a>> {
         for missing in options.devices.iter().filter(|name| !host.ports.iter().any(|port| port.device == **name)) {
             let internal = host.internal_ports.iter().find(|port| port.device == *missing);
             self.skip(host, missing, internal.map_or("the node has no such RDMA device", |port| &port.why));
+        }
+        for adapter in &host.slingshot_adapters {
+            self.skip_foreign(host, adapter, "Slingshot");
         }
         let asked = |port: &&Port| {
             (options.devices.is_empty() || options.devices.contains(&port.device))
@@ -73,9 +84,12 @@ impl Rails {
             if options.devices.is_empty() && is_spare_function(host, port) {
                 continue;
             }
+            if let Some(network) = port.foreign_network() {
+                self.skip_foreign(host, &port.device, network);
+                continue;
+            }
             let why = match network(host, port, options) {
                 _ if port.lacks_device_file => "it has no file in /dev/infiniband here, so it is not this container's",
-                _ if port.iwarp => "it is iWARP, which railcheck's RDMA tests do not support",
                 _ if !port.is_active() => "the port is not active",
                 None => "it has no IP address, and so no routable GID",
                 Some(network) => {
@@ -129,8 +143,8 @@ impl Rails {
         }
     }
 
-    /// With `--rails`, one for each IP subnet. Otherwise one for each interface that was named, or else one of the
-    /// interfaces that the logins came in on.
+    /// With `--rails`, one for each IP subnet. Otherwise one for each interface that was named, or else one: over a
+    /// fast network that the RDMA tests can't drive, or of the interfaces that the logins came in on.
     pub fn tcp(hosts: &[&Host], options: &TestOptions) -> Self {
         let mut found = Self::default();
         if !options.rails.is_empty() && options.interfaces.is_empty() {
@@ -138,11 +152,15 @@ impl Rails {
             found.rails.sort_by(|a, b| a.name.cmp(&b.name));
             return found;
         }
+        let hosts_have_foreign =
+            hosts.iter().all(|host| foreign_interfaces(host).any(|name| tcp_address(host, Some(name)).is_some()));
         let named = options.interfaces.iter().map(|name| Some(name.as_str()));
         for wanted in named.chain(options.interfaces.is_empty().then_some(None)) {
             let mut members = Vec::new();
             for host in hosts {
-                match tcp_address(host, wanted) {
+                let of_foreign = || foreign_interfaces(host).find_map(|name| tcp_address(host, Some(name)));
+                let is_foreign = wanted.is_none() && hosts_have_foreign;
+                match is_foreign.then(of_foreign).flatten().or_else(|| tcp_address(host, wanted)) {
                     Some((interface, subnet)) => members.push((*host, interface, subnet)),
                     None => found.skip(
                         host,
@@ -171,6 +189,18 @@ impl Rails {
             fallback: false,
         });
     }
+}
+
+/// The IP interfaces of a node whose fast network is of a kind that the RDMA tests can't drive.
+fn foreign_interfaces(host: &Host) -> impl Iterator<Item = &str> {
+    let of_ports = host.ports.iter().filter(|port| port.foreign_network().is_some() && port.is_active());
+    let is_slingshot = |interface: &&Interface| {
+        let card = interface.pci_address.as_deref().and_then(|address| host.pci_device(address));
+        card.and_then(|card| card.driver.as_deref()).is_some_and(|driver| driver.starts_with("cxi"))
+    };
+    let of_slingshot = host.interfaces.iter().filter(is_slingshot).map(|interface| interface.name.as_str());
+    let all = of_ports.filter_map(|port| port.interface.as_deref()).chain(of_slingshot);
+    all.filter(|_| !host.ports.iter().any(Port::is_usable))
 }
 
 type TcpMember<'a> = (&'a Host, &'a Interface, &'a Subnet);

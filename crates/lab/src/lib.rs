@@ -186,6 +186,13 @@ pub fn python_packages(name: &str, packages: &str) -> Result<PathBuf> {
     installed(name, "python3 -m pip install -q --no-deps --upgrade --target", packages)
 }
 
+/// The folder with the headers of HIP, HSA, RCCL and rocBLAS.
+pub fn rocm_headers() -> Result<PathBuf> {
+    let installer = concat!("sh ", env!("CARGO_MANIFEST_DIR"), "/src/rocm_headers.sh");
+    let packages = "libamdhip64-dev libhsa-runtime-dev librccl-dev librocblas-dev";
+    Ok(installed("rocm-headers", installer, packages)?.join("usr/include"))
+}
+
 fn installed(name: &str, installer: &str, packages: &str) -> Result<PathBuf> {
     turn::check_test_group(Load::Light);
     let folder = cache_folder()?.join(name);

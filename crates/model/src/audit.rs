@@ -125,20 +125,31 @@ named_enum! {
 named_enum! {
     /// Evidence that names no vendor is from a release that knew only NVIDIA.
     #[derive(Default)]
-    GpuVendor { #[default] Nvidia = "nvidia" }
+    GpuVendor { #[default] Nvidia = "nvidia", Amd = "amd" }
 }
 
 impl GpuVendor {
     pub fn title(self) -> &'static str {
         match self {
             Self::Nvidia => "NVIDIA",
+            Self::Amd => "AMD",
         }
     }
 
     pub fn pci_id(self) -> u16 {
         match self {
             Self::Nvidia => 0x10de,
+            Self::Amd => 0x1002,
         }
+    }
+
+    /// Of a model's name, as libraries and tools print it.
+    pub fn of_model(model: &str) -> Self {
+        let is_amds = |word: &str| {
+            let number = word.strip_prefix("MI").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+            number || ["AMD", "INSTINCT", "RADEON"].contains(&word)
+        };
+        if model.to_uppercase().split([' ', '-', '[', '/']).any(is_amds) { Self::Amd } else { Self::Nvidia }
     }
 
     pub fn with_pci_id(id: u16) -> Option<Self> {
@@ -166,12 +177,20 @@ pub struct Gpu {
     pub throttles_read: bool,
     /// In MHz: now, and at most.
     pub clock: [Option<u32>; 2],
+    /// Of AMD's GPUs, at the hottest spot.
     pub celsius: Option<u32>,
+    /// Where it starts to throttle.
+    #[serde(skip_serializing_if = "is_default")]
+    pub slowdown_celsius: Option<u32>,
     pub memory: Option<Bytes>,
     pub bar1: Option<Bytes>,
     pub mig: Option<bool>,
+    /// AMD's modes for its compute units and its memory, such as SPX and NPS1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub partitions: [Option<String>; 2],
     /// Since the driver was loaded.
     pub uncorrected_errors: Option<u64>,
+    /// NVIDIA remaps a faulty row, and AMD retires its page.
     pub remap_pending: Option<bool>,
     pub remap_failed: Option<bool>,
     /// Its uncorrectable SRAM errors have passed the driver's threshold.
@@ -184,6 +203,11 @@ pub struct Gpu {
     /// It has registered with the NVSwitch fabric.
     pub in_fabric: Option<bool>,
     pub fabric: crate::NvlinkFabric,
+    #[serde(skip_serializing_if = "is_default")]
+    pub xgmi: crate::Xgmi,
+    /// Packets that it had to send again over PCIe, since it was powered on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pcie_replays: Option<u64>,
     pub recovery: Option<crate::Recovery>,
     pub nearest_adapter: Option<Distance>,
     pub origin: Option<Origin>,
@@ -224,7 +248,19 @@ pub enum Unanswered {
 }
 
 impl Gpu {
-    /// As `nvidia-smi -i` takes it.
+    /// Whether its model comes only on AMD's board of eight.
+    pub fn is_on_xgmi_board(&self) -> bool {
+        let mut words = self.model.iter().flat_map(|model| model.split([' ', '-']));
+        words.any(|word| ["MI300X", "MI308X", "MI325X", "MI350X", "MI355X"].contains(&word))
+    }
+
+    /// Such as "SPX/NPS1".
+    pub fn partition_modes(&self) -> Option<String> {
+        let modes: Vec<&str> = self.partitions.iter().flatten().map(String::as_str).collect();
+        (!modes.is_empty()).then(|| modes.join("/"))
+    }
+
+    /// As `nvidia-smi -i` and `amd-smi -g` take it.
     pub fn index_or_address(&self) -> &str {
         self.id.strip_prefix("GPU").unwrap_or(&self.id)
     }

@@ -76,7 +76,7 @@ impl DataType {
 
 named_enum! {
     #[derive(Default)]
-    Library { #[default] Nccl = "nccl", Accl = "accl", Mpi = "mpi" }
+    Library { #[default] Nccl = "nccl", Accl = "accl", Rccl = "rccl", Mpi = "mpi" }
 }
 
 /// The library that the ranks really loaded.

@@ -129,6 +129,9 @@ pub struct Route {
     /// Of each, one way.
     #[serde(skip_serializing_if = "is_default")]
     pub nvlink_rate: Option<crate::BitRate>,
+    /// Those links are XGMI's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub over_xgmi: bool,
     /// Whether it went without a stop in host memory.
     #[serde(skip_serializing_if = "is_default")]
     pub direct: Option<bool>,

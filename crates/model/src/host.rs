@@ -26,6 +26,9 @@ pub struct Host {
     pub virtual_machine: bool,
     pub ports: Vec<Port>,
     pub internal_ports: Vec<InternalPort>,
+    /// Slingshot's adapters, such as cxi0. They have no verbs, and so no ports.
+    #[serde(skip_serializing_if = "is_default")]
+    pub slingshot_adapters: Vec<String>,
     pub interfaces: Vec<Interface>,
     #[serde(skip_serializing_if = "is_default")]
     pub transceivers: Vec<Transceiver>,
@@ -112,6 +115,9 @@ impl Host {
         }
         for (gpu, model) in self.gpus.iter().filter_map(|gpu| Some((gpu, gpu.model.as_ref()?))) {
             add(&format!("{VBIOS_OF}{model}"), gpu.vbios.as_ref());
+        }
+        for gpu in &self.gpus {
+            add("gpu partitions", gpu.partition_modes().as_ref());
         }
         facts
     }

@@ -2,11 +2,13 @@
 //!
 //! Requests, evidence and reports are stored as JSON, so a field may be added (with a default) but never renamed.
 
+mod adapter;
 mod audit;
 mod claim;
 mod collective;
 mod conditions;
 mod contract;
+mod efa;
 mod evidence;
 mod fabric;
 pub mod facts;
@@ -55,12 +57,15 @@ mod trace;
 mod transceiver;
 mod units;
 mod unread;
+mod xgmi;
 
+pub use adapter::*;
 pub use audit::*;
 pub use claim::*;
 pub use collective::*;
 pub use conditions::*;
 pub use contract::*;
+pub use efa::*;
 pub use evidence::*;
 pub use fabric::*;
 pub use host::*;
@@ -104,6 +109,7 @@ pub use trace::*;
 pub use transceiver::*;
 pub use units::*;
 pub use unread::*;
+pub use xgmi::*;
 
 /// A value that a user typed and that could not be understood.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -103,6 +103,11 @@ pub struct NcclLog {
     pub network: Option<(String, Origin)>,
     pub socket_interfaces: BTreeSet<String>,
     pub adapters: BTreeSet<String>,
+    /// As aws-ofi-nccl counts them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub efa_devices: Option<u32>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_rccl: bool,
     /// That of its first handshake, by which other nodes' messages name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,

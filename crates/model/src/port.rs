@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BitRate, LinkLayer, LinkRate, Origin, is_default, named_enum};
+use crate::{AdapterFamily, BitRate, EfaAbilities, LinkLayer, LinkRate, Origin, is_default, named_enum};
 
 named_enum! {
     PortState { Down = "down", Init = "init", Armed = "armed", Active = "active" }
@@ -36,6 +36,12 @@ pub struct Port {
     /// It is in sysfs, but /dev has no file for it, as in a container that was given another device.
     pub lacks_device_file: bool,
     pub iwarp: bool,
+    /// The kernel's driver of its PCI function.
+    #[serde(skip_serializing_if = "is_default")]
+    pub driver: Option<String>,
+    /// Read only from a live device.
+    #[serde(skip_serializing_if = "is_default")]
+    pub efa: Option<EfaAbilities>,
     /// The IP interface that the port runs on or carries.
     pub interface: Option<String>,
     /// Soft-RoCE or soft iWARP: the kernel does the work, and the reported rate means nothing.
@@ -46,7 +52,7 @@ pub struct Port {
     pub bond_rate: Option<BitRate>,
     /// The RoCE traffic class that the device is set to use.
     pub traffic_class: Option<u8>,
-    /// Error counters, by their names in sysfs.
+    /// Error counters, by their names in sysfs; or by mlx5's, where another driver's means the same.
     pub counters: BTreeMap<String, u64>,
     pub firmware_settings: BTreeMap<String, String>,
     /// After forward error correction.
@@ -77,9 +83,26 @@ impl Port {
         rate.filter(|_| !self.software && self.state != Some(PortState::Down))
     }
 
-    /// Whether a program on the node can send over it.
+    pub fn family(&self) -> Option<AdapterFamily> {
+        self.driver.as_deref().map(AdapterFamily::of_driver).or(AdapterFamily::of_device_name(&self.device))
+    }
+
+    pub fn is_efa(&self) -> bool {
+        self.family() == Some(AdapterFamily::Efa)
+    }
+
+    /// Its kind of network, if railcheck's RDMA tests can't drive that. Omni-Path has verbs, but they run in the kernel
+    /// and say nothing of what PSM2 reaches.
+    pub fn foreign_network(&self) -> Option<&'static str> {
+        match self.family() {
+            Some(family @ (AdapterFamily::OmniPath | AdapterFamily::Usnic)) => Some(family.name()),
+            _ => self.iwarp.then_some("iWARP"),
+        }
+    }
+
+    /// Whether railcheck's tests can send over it.
     pub fn is_usable(&self) -> bool {
-        self.is_active() && !self.lacks_address() && !self.lacks_device_file && !self.iwarp
+        self.is_active() && !self.lacks_address() && !self.lacks_device_file && self.foreign_network().is_none()
     }
 
     /// Such as "mlx5_0/1".

@@ -15,6 +15,9 @@ pub struct Platform {
     pub without: Vec<String>,
     /// In one node. None is any number of nodes in one NVLink domain.
     pub gpus: Option<u32>,
+    /// Each GPU has its own link to each other. The figures are then those of one link, and `gpus` is the most.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mesh: bool,
     /// In GB/s, as are the others.
     pub all_reduce: f64,
     pub others: Option<f64>,

@@ -77,6 +77,11 @@ impl Channel {
     pub const NVLINK_RECOVERIES: &str = "nvlink_recoveries";
     pub const NVLINKS_UP: &str = "nvlinks_up";
     pub const NVLINKS_DOWN: &str = "nvlinks_down";
+    pub const XGMI_LINKS_UP: &str = "xgmi_links_up";
+    pub const XGMI_LINKS_DOWN: &str = "xgmi_links_down";
+    pub const XGMI_NEIGHBOURS: &str = "xgmi_neighbours";
+    pub const XGMI_UNCORRECTED: &str = "uncorrected_xgmi_errors";
+    pub const SLOWDOWN_CELSIUS: &str = "slowdown_temperature_celsius";
     /// 1 if it has joined the NVSwitch fabric.
     pub const IN_FABRIC: &str = "in_fabric";
     /// A bit for each of `FabricProblem::ALL`.

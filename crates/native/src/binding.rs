@@ -48,10 +48,11 @@ pub(crate) fn file_of(address: *const c_void) -> Option<String> {
     Some(std::fs::canonicalize(&name).map_or(name, |real| real.display().to_string()))
 }
 
-/// Fails unless the C compiler finds each condition true after this header.
+/// Fails unless the C compiler finds each condition true after these headers.
 #[cfg(test)]
-pub(crate) fn assert_in_c(header: &str, conditions: &[String]) {
-    let mut source = format!("#include <stddef.h>\n#include <sys/ioctl.h>\n#include <{header}>\n");
+pub(crate) fn assert_in_c(headers: &str, conditions: &[String]) {
+    let headers = ["stddef.h", "sys/ioctl.h"].into_iter().chain(headers.split(' '));
+    let mut source: String = headers.map(|header| format!("#include <{header}>\n")).collect();
     for condition in conditions {
         source += &format!("_Static_assert({condition}, \"{condition}\");\n");
     }

@@ -108,6 +108,7 @@ impl<'a> CuFile<'a> {
     pub fn open(library: Option<&str>, file: &'a File, buffer: &'a GpuBuffer) -> Result<Self, GpuError> {
         let usual_file = match buffer.gpu.vendor() {
             GpuVendor::Nvidia => "libcufile.so.0",
+            GpuVendor::Amd => return Err(GpuError::Lacking("cuFile works only with NVIDIA's GPUs".to_owned())),
         };
         let functions = load(library.unwrap_or(usual_file)).and_then(Functions::bind);
         let functions = functions.map_err(|error| GpuError::Lacking(format!("cuFile did not load: {error}")))?;

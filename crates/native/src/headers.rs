@@ -1,10 +1,11 @@
-//! The bindings against NVIDIA's own headers and libraries, which it publishes on PyPI.
+//! The bindings against the vendors' own headers and libraries: NVIDIA's from PyPI, and AMD's from Debian and conda-forge.
 
 use std::process::Command;
 
-use railcheck_lab::{or_skip, python_packages};
+use railcheck_lab::{conda_packages, or_skip, python_packages, rocm_headers};
 use railcheck_model::GpuVendor;
 
+use crate::amd::{hip, rocblas};
 use crate::nvidia::{cublas, cuda, nvml_layout};
 use crate::{cufile, nccl};
 
@@ -60,4 +61,36 @@ fn signatures_constants_layouts_and_symbols_are_nvidias() {
     cublas::Functions::bind(crate::binding::load(blas.to_str().unwrap()).unwrap()).unwrap();
     cufile::Functions::bind(crate::binding::load(folder.join("cufile/lib/libcufile.so.0").to_str().unwrap()).unwrap())
         .unwrap();
+}
+
+#[test]
+fn signatures_constants_and_symbols_are_amds() {
+    let Some(includes) = or_skip(rocm_headers()) else { return };
+    let conditions = [
+        hip::Functions::conditions(),
+        hip::DmaBufFunctions::conditions(),
+        hip::constant_conditions(),
+        rocblas::Functions::conditions(),
+        rocblas::constant_conditions(),
+        nccl::Functions::conditions(),
+        nccl::constant_conditions(),
+    ];
+    let headers = ["hip/hip_runtime_api.h", "hsa/hsa_ext_amd.h", "rccl/rccl.h", "rocblas/rocblas.h"];
+    let mut source: String = headers.map(|header| format!("#include <{header}>\n")).concat();
+    source += "typedef hipStream_t cudaStream_t;\n";
+    source
+        .extend(conditions.concat().iter().map(|condition| format!("_Static_assert({condition}, \"{condition}\");\n")));
+    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    std::fs::write(&file, source).unwrap();
+    let mut compiler = Command::new("cc");
+    compiler.args(["-fsyntax-only", "-D__HIP_PLATFORM_AMD__", "-I"]).arg(includes).arg(file.path());
+    railcheck_lab::output_of(&mut compiler).unwrap();
+
+    let Some(folder) = or_skip(conda_packages("hip", "hip-runtime-amd=6.3.3")) else { return };
+    let library = crate::binding::load(folder.join("lib/libamdhip64.so.6").to_str().unwrap()).unwrap();
+    hip::DmaBufFunctions::bind(library).unwrap();
+    // Without a GPU, the real runtime says so in its own words.
+    if let Err(error) = hip::Hip::start(library) {
+        assert!(matches!(&error, crate::GpuError::Lacking(text) if text.starts_with("hipInit: ")), "{error}");
+    }
 }

@@ -1,6 +1,7 @@
 //! Vendor libraries and system calls behind safe types. This is the only crate with `unsafe` code.
 #![allow(unsafe_code)]
 
+mod amd;
 mod binding;
 pub mod collective;
 pub mod cufile;

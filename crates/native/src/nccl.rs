@@ -49,6 +49,8 @@ c_functions!(Functions {
 
 pub struct Nccl {
     functions: Functions,
+    /// NCCL or RCCL.
+    name: &'static str,
     /// The file that was really loaded.
     pub path: Option<String>,
 }
@@ -68,7 +70,7 @@ impl Nccl {
         let functions = load(file.unwrap_or(names.collectives_file)).and_then(Functions::bind);
         let functions = functions
             .map_err(|error| GpuError::Lacking(format!("{} 2.7 or later did not load: {error}", names.collectives)))?;
-        Ok(Self { path: file_of(functions.ncclGetVersion as *const c_void), functions })
+        Ok(Self { path: file_of(functions.ncclGetVersion as *const c_void), functions, name: names.collectives })
     }
 
     fn check(&self, function: &str, status: u32) -> Result<(), GpuError> {
@@ -80,7 +82,7 @@ impl Nccl {
         } else {
             GpuError::Failed
         };
-        if status == 0 { Ok(()) } else { Err(kind(format!("{function}: {} (NCCL error {status})", words()))) }
+        if status == 0 { Ok(()) } else { Err(kind(format!("{function}: {} ({} error {status})", words(), self.name))) }
     }
 
     pub fn version(&self) -> String {

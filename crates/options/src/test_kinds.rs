@@ -134,7 +134,7 @@ static MPI_TEST: Test = Test {
 };
 
 static COLLECTIVE_TEST: Test = Test {
-    about: "Verified collectives over NCCL, ACCL or MPI; a slow, wrong or hung group is bisected to find the node",
+    about: "Verified collectives over NCCL, RCCL, ACCL or MPI; a slow, wrong or hung group is bisected to find the node",
     groups: &[&SOAK_GROUP, &COLLECTIVE_GROUP, &WORK_GROUP, &HARDWARE_GROUP, &MPI_GROUP],
     hidden: &[],
     form: TestForm {

@@ -407,6 +407,16 @@ pub(crate) fn gpu(host: &mut Host) -> &mut Gpu {
     host.gpus.push_mut(Gpu { id: format!("g{}", host.gpus.len()), model: Some("NVIDIA H100".into()), ..Gpu::default() })
 }
 
+/// One node with eight healthy MI300X, g0 to g7, before the change.
+pub(crate) fn amd_board(change: impl FnOnce(&mut Vec<Gpu>)) -> Evidence {
+    let xgmi = Xgmi { links: Some([7, 0]), lanes: Some(16), lane_gbit: Some(32), ..Xgmi::default() };
+    let model = Some("AMD Instinct MI300X".to_owned());
+    let gpu = Gpu { vendor: GpuVendor::Amd, model, xgmi, ..Gpu::default() };
+    let mut gpus = (0..8).map(|number| Gpu { id: format!("g{number}"), ..gpu.clone() }).collect();
+    change(&mut gpus);
+    cluster(1).host(0, |host| host.gpus = gpus).done()
+}
+
 /// Puts the host's port on RoCE over eth0, for GPUDirect Storage.
 pub(crate) fn tuning(host: &mut Host) -> &mut Tuning {
     host.gds = Some(Gds { module_loaded: Some(true), ..Gds::default() });

@@ -4,7 +4,7 @@
 use railcheck_model::{Evidence, Finding, Grading, Site};
 
 use crate::analysis::Context;
-pub use crate::analysis::counters::{harmless_count, is_own_damage, is_saturated};
+pub use crate::analysis::counters::{harmless_count, is_fault_count, is_saturated};
 use crate::catalogue::{HEAT_LIMIT, RULES, find};
 use crate::report::apply_policy;
 use crate::rule::{Assessments, Kind, Rule};
@@ -33,6 +33,7 @@ impl Look {
                 "link-deteriorating",
                 "module-unhealthy",
                 "no-subnet-manager",
+                "efa-errors",
                 "gpu-throttled",
                 "gpu-hot",
                 "gpu-memory-errors",
@@ -40,6 +41,7 @@ impl Look {
                 "gpu-reset-required",
                 "nvlink-down",
                 "nvlink-fabric-unhealthy",
+                "xgmi-link-down",
                 "fabric-manager-down",
                 "not-watched",
             ],
@@ -83,6 +85,6 @@ mod tests {
     #[test]
     fn every_id_is_a_rules() {
         let looks = [Look::Readings, Look::Ports, Look::Cards, Look::Contact, Look::Probes, Look::Fabric];
-        assert_eq!(looks.map(|look| look.rules().len()), [14, 4, 3, 2, 3, 7]);
+        assert_eq!(looks.map(|look| look.rules().len()), [16, 4, 3, 2, 3, 7]);
     }
 }

@@ -26,7 +26,9 @@ pub(crate) fn explain(error: VerbsError) -> Failure {
 
 /// On RoCE the kernel resolves the peer's GID, by route and ARP, while a queue pair moves to RTR.
 pub(super) fn explain_connect(error: VerbsError, path: &Path) -> Failure {
-    let (VerbsError::Call { call: Call::ToReceive, source }, Some((gid, index))) = (&error, path.global) else {
+    let (VerbsError::Call { call: call @ (Call::ToReceive | Call::CreateAh), source }, Some((gid, index))) =
+        (&error, path.global)
+    else {
         return explain(error);
     };
     let detail = format!("{error}, from GID index {index} to {}", gid.to_canonical());
@@ -34,6 +36,8 @@ pub(super) fn explain_connect(error: VerbsError, path: &Path) -> Failure {
         Some(Errno::TIMEDOUT | Errno::NETUNREACH | Errno::HOSTUNREACH | Errno::NODATA | Errno::ADDRNOTAVAIL) => {
             Failure::new(Cause::NoAnswer, detail)
         }
+        // EFA refuses an address in another availability zone.
+        Some(Errno::INVAL) if *call == Call::CreateAh => Failure::new(Cause::NoAnswer, detail),
         _ => Failure::new(Cause::Setup, detail),
     }
 }
@@ -53,6 +57,9 @@ pub(super) fn explain_completion(completion: Completion) -> Failure {
         11 => (Cause::DeviceError, "remote operation error"),
         12 => (Cause::RetryExceeded, "transport retry counter exceeded: no ACK after 7 retries"),
         13 => (Cause::Setup, "RNR retry counter exceeded: the peer posted no receive in time"),
+        // Only EFA gives it. Its own codes are those of efa_io_defs.h.
+        20 if completion.vendor_error() == 15 => (Cause::NoAnswer, "the peer has never answered"),
+        20 => (Cause::NoAnswer, "the peer stopped answering"),
         _ => (Cause::DeviceError, "device error"),
     };
     let (status, vendor) = (completion.status(), completion.vendor_error());

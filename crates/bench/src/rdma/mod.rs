@@ -1,4 +1,4 @@
-//! The RDMA engine: reliable connections, set up within the limits that the device reports.
+//! The RDMA engine: reliable connections or EFA's SRD, set up within the limits that the device reports.
 
 mod bandwidth;
 mod failure;
@@ -8,7 +8,7 @@ mod reach;
 
 use std::net::Ipv6Addr;
 
-use railcheck_model::{Bytes, Cause, End, Failure, LinkTest, Operation, Reading};
+use railcheck_model::{Bytes, Cause, EfaAbilities, End, Failure, LinkTest, Operation, Reading};
 use railcheck_native::verbs::{Channel, ChannelSpec, Device, Limits, Path, Peer, PortInfo, Verbs};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,7 @@ const SEND_DEPTH: u32 = 128;
 const RECEIVE_DEPTH: u32 = 512;
 /// Small messages travel inside the work request, which saves the adapter a read of host memory.
 const INLINE_BYTES: u64 = 220;
+const EFA_INLINE_BYTES: u64 = 32;
 /// Reads under way on one queue pair, if the device allows as many.
 const MAX_READS: u8 = 16;
 
@@ -57,14 +58,15 @@ impl RdmaSide {
         let gid = device.gid(adapter.port, adapter.gid_index).filter(|_| u32::from(adapter.gid_index) < port.gid_count);
         let gid =
             gid.ok_or_else(|| Failure::new(Cause::GidWrong, format!("GID index {} is empty", adapter.gid_index)))?;
-        let made = channel_spec(&test, &adapter, &limits, &port)
+        let efa = adapter.is_efa.then(|| device.efa_abilities(adapter.port)).transpose().map_err(explain)?;
+        let made = channel_spec(&test, &adapter, &limits, &port, efa)
             .and_then(|spec| Ok((spec, Channel::new(device, spec, adapter.gpu.as_deref()).map_err(explain)?)));
         let (spec, channel) = made.map_err(|failure| lack_of_reliable_connections(&adapter).unwrap_or(failure))?;
         let Peer { queue_pair_numbers, memory_address, memory_key, ece } = channel.describe();
         let address = Address {
             lid: port.lid,
             gid,
-            needs_global_route: port.ethernet || port.needs_global_route,
+            needs_global_route: adapter.is_efa || port.ethernet || port.needs_global_route,
             mtu_bytes: port.mtu_bytes,
             reads_asked: limits.reads_asked.min(MAX_READS),
             reads_answered: limits.reads_answered.min(MAX_READS),
@@ -103,44 +105,63 @@ impl RdmaSide {
     }
 }
 
-/// EFA refuses large messages and remote writes before it comes to a queue pair, which hides the real cause.
+/// Such a device may refuse large messages and remote writes before it comes to a queue pair, which hides the real cause.
 fn lack_of_reliable_connections(adapter: &RdmaAdapter) -> Option<Failure> {
+    if adapter.is_efa {
+        return None;
+    }
     let device = Verbs::system().and_then(|verbs| Device::open(verbs, &adapter.device)).ok()?;
     device.try_reliable_connection().err().map(explain).filter(|failure| failure.cause == Cause::NoReliableConnection)
 }
 
-fn channel_spec(test: &Test, adapter: &RdmaAdapter, limits: &Limits, port: &PortInfo) -> Result<ChannelSpec, Failure> {
+fn channel_spec(
+    test: &Test,
+    adapter: &RdmaAdapter,
+    limits: &Limits,
+    port: &PortInfo,
+    efa: Option<EfaAbilities>,
+) -> Result<ChannelSpec, Failure> {
     let beyond = |what: String| Err(Failure::new(Cause::Setup, format!("{} supports at most {what}", adapter.device)));
     let size = test.size.0;
     let (memory_bytes, send_depth, receive_depth) = match (test.kind, adapter.operation, test.end) {
         (LinkTest::Bandwidth, Operation::Send, End::To) => (size * u64::from(test.parallel), 1, RECEIVE_DEPTH),
         (LinkTest::Bandwidth, ..) => (size * u64::from(test.parallel), SEND_DEPTH, 1),
         (LinkTest::Latency, ..) => (2 * latency::slot_bytes(test) as u64, 4, latency::RECEIVES),
-        (LinkTest::Reach, ..) => (2 * reach::LARGE_BYTES as u64, 4, 1),
+        (LinkTest::Reach, ..) => (2 * reach::LARGE_BYTES as u64, 4, reach::RECEIVES),
     };
     let room = limits.queue_depth.min(limits.completions / test.parallel.max(1) / 2);
     if test.parallel > limits.queue_pairs || room == 0 {
         return beyond(format!("{} queue pairs", limits.queue_pairs.min(limits.completions / 2)));
     }
-    if size > u64::from(port.max_message_bytes) {
-        return beyond(format!("{} per message", Bytes(port.max_message_bytes.into())));
+    let largest = match (efa, adapter.operation) {
+        (None, _) | (_, Operation::Send) => Bytes(port.max_message_bytes.into()),
+        (Some(efa @ EfaAbilities { writes: true, .. }), Operation::Write)
+        | (Some(efa @ EfaAbilities { reads: true, .. }), Operation::Read) => efa.largest_rdma,
+        (Some(_), operation) => {
+            return Err(Failure::new(Cause::Setup, format!("{} has no RDMA {operation}", adapter.device)));
+        }
+    };
+    if test.size > largest {
+        return beyond(format!("{largest} per {}", if efa.is_some() { adapter.operation.name() } else { "message" }));
     }
     if memory_bytes > limits.registration_bytes {
         return beyond(format!("{} per memory region", Bytes(limits.registration_bytes)));
     }
+    let most_inline = if efa.is_some() { EFA_INLINE_BYTES } else { INLINE_BYTES };
     Ok(ChannelSpec {
         port: adapter.port,
         partition_index: adapter.partition_index,
         queue_pairs: test.parallel,
         send_depth: send_depth.min(room),
         receive_depth: receive_depth.min(room),
-        inline_bytes: if test.kind == LinkTest::Latency && size <= INLINE_BYTES && adapter.gpu.is_none() {
+        inline_bytes: if test.kind == LinkTest::Latency && size <= most_inline && adapter.gpu.is_none() {
             size as u32
         } else {
             0
         },
         memory_bytes: memory_bytes as usize,
         relaxed_ordering: test.kind == LinkTest::Bandwidth,
+        efa,
     })
 }
 
@@ -162,7 +183,7 @@ impl Side for RdmaSide {
         match self.test.kind {
             LinkTest::Bandwidth => bandwidth::arm(self),
             LinkTest::Latency => latency::arm(self),
-            LinkTest::Reach => Ok(()),
+            LinkTest::Reach => reach::arm(self),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The libraries under the collective driver, each with its two buffers.
 
-use railcheck_model::{Bytes, Library, LoadedLibrary};
+use railcheck_model::{Bytes, GpuVendor, Library, LoadedLibrary};
 use railcheck_native::GpuError;
 use railcheck_native::collective::Call;
 use railcheck_native::gpu::{self, GpuBuffer};
@@ -29,7 +29,7 @@ pub(super) trait Backend {
 pub(super) fn join(spec: &RankSpec, room: usize, say: Say) -> Result<(Box<dyn Backend>, usize), GpuError> {
     match spec.library {
         Library::Mpi => join_mpi(spec, room, say),
-        Library::Nccl | Library::Accl => join_nccl(spec, room, say),
+        Library::Nccl | Library::Accl | Library::Rccl => join_nccl(spec, room, say),
     }
 }
 
@@ -47,8 +47,15 @@ fn join_nccl(spec: &RankSpec, room: usize, say: Say) -> Result<(Box<dyn Backend>
     };
     // Reading the whole file once per node is enough.
     if spec.gpu == 0 {
-        let name = if nccl.is_accl() { Library::Accl } else { Library::Nccl };
+        let name = match own.vendor {
+            GpuVendor::Amd => Library::Rccl,
+            GpuVendor::Nvidia if nccl.is_accl() => Library::Accl,
+            GpuVendor::Nvidia => Library::Nccl,
+        };
         say(WorkerEvent::Library(LoadedLibrary { name, version: nccl.version(), path: nccl.path.clone() }));
+        if spec.library == Library::Rccl && name != Library::Rccl {
+            return Err(GpuError::Lacking(format!("RCCL is for AMD's GPUs, and these are {}", own.model)));
+        }
         if spec.library == Library::Accl && name != Library::Accl {
             return Err(GpuError::Lacking(format!(
                 "{} is plain NCCL {}: it has none of ACCL's variables",

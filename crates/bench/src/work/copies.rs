@@ -79,16 +79,17 @@ pub(super) fn run(size: usize, say: Say) -> Result<(), GpuError> {
             ends.iter().filter(|end| *end == to.address || !addresses.contains(&end.as_str()) && !is_gpu(end)).count()
                 as u32;
         let copy = from.reading(Metric::PeerCopy, size, time, arrived == sent);
-        let route = Route { direct: Some(direct), nvlinks, nvlink_rate, ..copy.route };
+        let over_xgmi = from.vendor == GpuVendor::Amd && nvlinks > 0;
+        let route = Route { direct: Some(direct), nvlinks, nvlink_rate, over_xgmi, ..copy.route };
         say(WorkerEvent::Moved(NodeReading { peer: Some(to.address.to_owned()), route, ..copy }));
     }
     Ok(())
 }
 
-/// One that the job is not shown is still on the bus, as a display controller.
+/// One that the job is not shown is still on the bus, as a display controller or an accelerator.
 fn is_gpu(address: &str) -> bool {
     std::fs::read_to_string(format!("/sys/bus/pci/devices/{address}/class"))
-        .is_ok_and(|class| class.starts_with("0x03"))
+        .is_ok_and(|class| class.starts_with("0x03") || class.starts_with("0x12"))
 }
 
 /// A GPU's state at this moment, and its PCIe link: now, and at its best.

@@ -1,4 +1,4 @@
-//! Libraries in the places where Python's and conda's packages put them, which the loader does not search.
+//! Libraries in the places where ROCm and Python's and conda's packages put them, which the loader does not search.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ pub(super) fn copies_of(file: &str) -> Vec<PathBuf> {
     active
         .chain(on_path)
         .chain(of_user)
-        .chain([TOOLKIT.into()])
+        .chain([TOOLKIT.into(), railcheck_native::gpu::rocm_folder()])
         .flat_map(|prefix| under(&prefix, file))
         .filter(|path| path.is_file())
         .collect()

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::Root;
 
 /// They spin while they wait for a peer or a GPU.
-const WAITING: [&str; 18] = [
+const WAITING: [&str; 21] = [
     "libmpi",
     "libopen-pal",
     "libopen-rte",
@@ -19,6 +19,9 @@ const WAITING: [&str; 18] = [
     "libpsm",
     "libibverbs",
     "libmlx5",
+    "libefa",
+    "libbnxt_re",
+    "libionic",
     "libnccl",
     "librccl",
     "libcuda.",

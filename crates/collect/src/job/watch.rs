@@ -19,7 +19,19 @@ const INTERVAL: Duration = Duration::from_millis(100);
 /// A rank is still if it is in one place for this share of the looks.
 const STILL_SHARE: f64 = 0.97;
 const BUSY_IO_BYTES_PER_SECOND: f64 = 1e6;
-const STEERING: [&str; 8] = ["NCCL_", "RCCL_", "TORCH_NCCL_", "GLOO_", "UCX_", "FI_", "CUDA_VISIBLE", "OMP_NUM"];
+const STEERING: [&str; 11] = [
+    "HIP_VISIBLE",
+    "ROCR_VISIBLE",
+    "HSA_",
+    "NCCL_",
+    "RCCL_",
+    "TORCH_NCCL_",
+    "GLOO_",
+    "UCX_",
+    "FI_",
+    "CUDA_VISIBLE",
+    "OMP_NUM",
+];
 
 struct Counts {
     state: ProcessState,

@@ -46,9 +46,9 @@ impl Folder {
     }
 
     /// A read of this file.
-    pub(super) fn reader(&self, name: &'static str, parse: fn(&str) -> Option<i64>) -> Read {
-        let folder = self.clone();
-        Box::new(move || folder.read(name, parse).map(Reading::One))
+    pub(super) fn reader(&self, name: &str, parse: fn(&str) -> Option<i64>) -> Read {
+        let (folder, name) = (self.clone(), name.to_owned());
+        Box::new(move || folder.read(&name, parse).map(Reading::One))
     }
 
     fn read(&self, name: &str, parse: fn(&str) -> Option<i64>) -> Result<i64, String> {
@@ -74,7 +74,7 @@ impl Devices {
             Self { inventory: Inventory::default(), pool: Pool::default(), interval, folders, rdma_names };
         links::add_all(&mut devices, root, &host);
         if root.is_live() {
-            gpus::add_all(&mut devices, &host);
+            gpus::add_all(&mut devices, root, &host);
             optics::add_all(&mut devices, &host);
         }
         devices.add_pcie(root, &host);

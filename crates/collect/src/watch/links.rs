@@ -8,7 +8,7 @@ use railcheck_native::ethtool;
 use super::devices::{Devices, Folder};
 use super::pool::{Importance, Reading, Source};
 use crate::Root;
-use crate::counters::{CONGESTION, ERRORS};
+use crate::counters::{CONGESTION, EFA_LOSSES, ERRORS, TRAFFIC, UNANSWERED_COMMANDS, name_of, with_synonyms};
 use crate::interfaces::INTERFACES;
 use crate::rdma::DEVICES;
 
@@ -18,8 +18,8 @@ const SPEED_PERIOD: Duration = Duration::from_secs(5);
 /// These rise whenever a job is killed, so no incident rests on them.
 const FAILED_WORK_PERIOD: Duration = Duration::from_secs(10);
 
-/// Of `ethtool -S`, by mlx5's names and then by those of bnxt and ice. Those of one priority are `rx_prioN_pause`.
-const STATISTICS: [&str; 12] = [
+/// Of `ethtool -S`, by mlx5's names and then by those of bnxt, ionic and ice. Those of one priority are `rx_prioN_pause`.
+const STATISTICS: [&str; 14] = [
     "rx_pause_ctrl_phy",
     "tx_pause_ctrl_phy",
     "tx_pause_storm_error_events",
@@ -30,6 +30,8 @@ const STATISTICS: [&str; 12] = [
     Channel::RECEIVED_BITS,
     "rx_pfc_frames",
     "tx_pfc_frames",
+    "frames_rx_pripause",
+    "frames_tx_pripause",
     "link_xoff_rx.nic",
     "link_xoff_tx.nic",
 ];
@@ -105,25 +107,24 @@ fn add_port(devices: &mut Devices, root: &Root, port: &Port) {
     let state = |text: &str| Some(count(text.split(':').next()?)?.clamp(Channel::DOWN, Channel::ACTIVE));
     let source = devices.file(part, Channel::STATE, false, Importance::Needed);
     devices.pool.add(source, folder.reader("state", state));
-    if !port.software && !port.bonded {
+    if !port.software && !port.bonded && !port.is_efa() {
         let megabits = |text: &str| Some((LinkRate::from_kernel_text(text)?.label().0 / 1e6) as i64);
         let source = devices.file(part, Channel::MEGABITS, false, Importance::Informative);
         devices.pool.add(source, folder.reader("rate", megabits));
     }
-    for (name, file) in
-        [(Channel::SENT_BYTES, "counters/port_xmit_data"), (Channel::RECEIVED_BYTES, "counters/port_rcv_data")]
-    {
-        if folder.has(file) {
+    if let Some((files, unit)) = TRAFFIC.into_iter().find(|(files, _)| files.iter().all(|file| folder.has(file))) {
+        for (name, file) in [Channel::SENT_BYTES, Channel::RECEIVED_BYTES].into_iter().zip(files) {
             let source = devices.file(part, name, true, Importance::Informative);
-            devices.pool.add(source, folder.reader(file, words));
+            devices.pool.add(source, folder.reader(file, if unit == 1 { count } else { words }));
         }
     }
-    for file in ERRORS.into_iter().chain(CONGESTION).filter(|file| folder.has(file)) {
-        let is_damage = ERRORS.contains(&file) && file.starts_with("counters/");
+    for usual in ERRORS.into_iter().chain(CONGESTION).chain(EFA_LOSSES.into_iter().filter(|_| port.is_efa())) {
+        let Some(file) = with_synonyms(usual).find(|file| folder.has(file)) else { continue };
+        let is_damage = (ERRORS.contains(&usual) && usual.starts_with("counters/")) || usual == UNANSWERED_COMMANDS;
         let importance = if is_damage { Importance::Judged } else { Importance::Informative };
-        let source = devices.file(part, file.rsplit('/').next().unwrap_or(file), true, importance);
-        let period = if file.contains("_cqe_") { source.period.max(FAILED_WORK_PERIOD) } else { source.period };
-        devices.pool.add(Source { period, ..source }, folder.reader(file, count));
+        let source = devices.file(part, name_of(usual), true, importance);
+        let period = if usual.contains("_cqe_") { source.period.max(FAILED_WORK_PERIOD) } else { source.period };
+        devices.pool.add(Source { period, ..source }, folder.reader(&file, count));
     }
 }
 

@@ -25,6 +25,7 @@ pub(super) struct Track {
     pub rail: Rail,
     pub members: Vec<(Arc<Endpoint>, Result<Adapter, Failure>)>,
     pub parallel: u32,
+    pub efa: Option<EfaAbilities>,
 }
 
 impl Session<'_> {
@@ -95,6 +96,9 @@ impl Session<'_> {
                 .get(&endpoint.node)
                 .ok_or_else(|| Failure::new(Cause::NodeLost, "the node was lost").at(end))?;
             let mut adapter = adapter.clone().map_err(|failure| failure.at(end))?;
+            if let Adapter::Rdma(adapter) = &mut adapter {
+                adapter.operation = settings::operation(adapter.operation, kind, track.efa);
+            }
             if batch.conditions.memory == Memory::Gpu {
                 let host = self.evidence.host(&endpoint.node);
                 settings::use_nearest_gpu(&mut adapter, host, endpoint).map_err(|failure| failure.at(end))?;

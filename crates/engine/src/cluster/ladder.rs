@@ -75,8 +75,9 @@ impl<'a, 'b> Ladder<'a, 'b> {
         let (members, (parallel, note)) =
             (rail.members.iter().map(member).collect(), settings::parallel(options, evidence, &rail));
         let is_measured = self.session.request.tests().contains(&TestKind::Bandwidth) && !rail.fallback;
+        let efa = settings::efa_abilities(evidence, &rail);
         self.session.evidence.notes.extend(note.filter(|_| is_measured));
-        Track { rail, members, parallel }
+        Track { rail, members, parallel, efa }
     }
 
     async fn step(&mut self, step: &Step, test: LinkTest, tracks: &[&Track]) {
@@ -115,8 +116,10 @@ impl<'a, 'b> Ladder<'a, 'b> {
             if is_retest { format!("round {number}, a retest") } else { format!("round {number} of {}", step.rounds) };
         let smaller =
             step.sweep_bytes.iter().filter(|_| !is_retest).map(|size| (*size, plan::sweep_duration(request, step)));
+        let sizes = wave.rounds.iter().map(|(lane, _)| settings::size(request, step.test, tracks[lane.rail]));
+        let last_size = sizes.min().unwrap_or_default();
         let in_gpus = plan::repeats_in_gpus(request, step) && protocol.reaches_gpu_memory();
-        for (size, duration) in smaller.chain([(settings::size(request, step.test, protocol), step.duration)]) {
+        for (size, duration) in smaller.chain([(last_size, step.duration)]) {
             for (direction, way) in ["", ", the other way"].into_iter().enumerate() {
                 for memory in [Memory::Host].into_iter().chain(in_gpus.then_some(Memory::Gpu)) {
                     let batch = |(lane, round): &(Lane, Round)| {
@@ -145,12 +148,13 @@ impl<'a, 'b> Ladder<'a, 'b> {
         let options = &self.session.request.test;
         let protocol = track.rail.protocol;
         let is_bandwidth = test == LinkTest::Bandwidth;
+        let operation = settings::operation(options.operation, test, track.efa);
         Conditions {
             round: round.number as u32,
             parallel: Some(if is_bandwidth { track.parallel } else { 1 }),
             competing: round.pairs.len() as u32 - 1,
             bidirectional: is_bandwidth && options.bidirectional && track.members.len() > 1,
-            ..Conditions::of_link(test, protocol, protocol.uses_verbs().then_some(options.operation))
+            ..Conditions::of_link(test, protocol, protocol.uses_verbs().then_some(operation))
         }
     }
 

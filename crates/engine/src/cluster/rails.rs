@@ -28,7 +28,8 @@ impl Session<'_> {
                 Protocol::Tcp => {
                     let mut tcp = Rails::tcp(&hosts, options);
                     for rail in &mut tcp.rails {
-                        rail.fallback = !tcp_was_chosen && evidence.ports().next().is_some();
+                        rail.fallback =
+                            !tcp_was_chosen && evidence.ports().any(|(_, port)| port.foreign_network().is_none());
                     }
                     tcp
                 }

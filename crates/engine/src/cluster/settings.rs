@@ -6,10 +6,15 @@ use railcheck_bench::{Adapter, RdmaAdapter, TcpAdapter};
 use railcheck_fleet::rails::tcp_address;
 use railcheck_model::*;
 
+use super::flows::Track;
+
 /// One queue pair or stream often can't fill a fast link.
 pub(super) const PARALLEL: u32 = 4;
 /// A bond or ECMP puts each queue pair on one path, by a hash. All of 4 land on one of two paths once in 8 times.
 const PARALLEL_OVER_SEVERAL_PATHS: u32 = 16;
+
+/// A send is one packet, of some 8,900 bytes at most.
+const EFA_SEND: Bytes = Bytes::kib(8);
 
 /// In `diagnose`, a chosen size or duration is for the bandwidth stage.
 pub(super) fn chosen_for(request: &ClusterRequest, test: TestKind) -> Option<&TestOptions> {
@@ -17,8 +22,35 @@ pub(super) fn chosen_for(request: &ClusterRequest, test: TestKind) -> Option<&Te
         .filter(|_| test == TestKind::Bandwidth || request.command == ClusterCommand::Test(TestKind::Latency))
 }
 
-pub(super) fn size(request: &ClusterRequest, test: TestKind, protocol: Protocol) -> Bytes {
-    let for_bandwidth = match protocol {
+/// What all of a rail's EFA devices can do. None if it has none.
+pub(super) fn efa_abilities(evidence: &Evidence, rail: &Rail) -> Option<EfaAbilities> {
+    let hosts = evidence.hosts_by_node();
+    let ports = rail.members.iter().filter_map(|member| hosts.get(member.node.as_str())?.port_of(member));
+    let mut devices = ports.filter(|port| port.is_efa()).peekable();
+    devices.peek()?;
+    let shared = devices.filter_map(|port| port.efa).reduce(|one, other| EfaAbilities {
+        reads: one.reads && other.reads,
+        writes: one.writes && other.writes,
+        largest_send: one.largest_send.min(other.largest_send),
+        largest_rdma: one.largest_rdma.min(other.largest_rdma),
+    });
+    Some(shared.unwrap_or_default())
+}
+
+/// On EFA a write gives way to a send where a device has none; and in a ping-pong, which needs its bytes in order.
+pub(super) fn operation(chosen: Operation, test: LinkTest, efa: Option<EfaAbilities>) -> Operation {
+    match (efa, test, chosen) {
+        (Some(_), LinkTest::Reach, _) | (Some(_), LinkTest::Latency, Operation::Write) => Operation::Send,
+        (Some(EfaAbilities { writes: false, .. }), _, Operation::Write) => Operation::Send,
+        _ => chosen,
+    }
+}
+
+pub(super) fn size(request: &ClusterRequest, test: TestKind, track: &Track) -> Bytes {
+    let sends_packets =
+        track.efa.is_some() && operation(request.test.operation, LinkTest::Bandwidth, track.efa) == Operation::Send;
+    let for_bandwidth = match track.rail.protocol {
+        Protocol::Rdma if sends_packets => EFA_SEND,
         Protocol::Rdma => Bytes::kib(64),
         Protocol::Tcp => Bytes::mib(1),
     };
@@ -154,6 +186,7 @@ fn rdma_adapter(host: &Host, port: &Port, options: &TestOptions, traffic_class: 
     Ok(Adapter::Rdma(RdmaAdapter {
         device: port.device.clone(),
         port: port.number,
+        is_efa: port.is_efa(),
         operation: options.operation,
         gid_index: options
             .gid_index

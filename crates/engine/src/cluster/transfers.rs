@@ -25,8 +25,10 @@ impl Session<'_> {
         // This machine's folders mean nothing in a pod.
         let shares_folders = self.request.via != Some(Via::Kubernetes);
         let is_passed_on = |name: &str| {
-            ["NCCL_", "ACCL_", "CUFILE_"].iter().any(|start| name.starts_with(start))
-                || (shares_folders && ["LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].contains(&name))
+            ["NCCL_", "ACCL_", "RCCL_", "HSA_", "OFI_NCCL_", "FI_", "CUFILE_"]
+                .iter()
+                .any(|start| name.starts_with(start))
+                || (shares_folders && ["LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "ROCM_PATH"].contains(&name))
         };
         let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let task = Task { work, patience: self.request.work.timeout.map_or(PATIENCE, Seconds::duration) };

@@ -59,7 +59,7 @@ fn content_of(parent: &str, field: &str) -> Content {
             _,
             "time" | "start" | "end" | "first" | "last" | "last_seen" | "since" | "certainty" | "direction" | "unit",
         )
-        | (_, "severity" | "contract" | "part_number" | "serial")
+        | (_, "severity" | "contract" | "part_number" | "serial" | "partitions")
         | ("tests", "source")
         | ("library", "name")
         | ("message", "id")

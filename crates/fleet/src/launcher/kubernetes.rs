@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::helper::output_of;
-use super::pod::{GPU, PodRun, RUN_LABEL, manifest};
+use super::pod::{DEVICES, PodRun, RUN_LABEL, manifest};
 use super::{LaunchError, Lease, Transport, last_line};
 
 const START_WAIT: Duration = Duration::from_secs(120);
@@ -125,11 +125,15 @@ impl Kubernetes {
 
     async fn create_pods(&mut self, image: &str, nodes: &[String], run: &PodRun) -> Result<Lease, LaunchError> {
         // Not every user may list nodes. The wait for the pod then finds the same, only later.
-        let allocatable = format!("{{.status.allocatable.{}}}", GPU.replace('.', "\\."));
+        let allocatable = DEVICES.map(|name| format!("{{.status.allocatable.{}}}", name.replace('.', "\\."))).join(",");
         let fields = format!("{{.metadata.name}} {allocatable} {{.status.conditions[?(@.type==\"Ready\")].status}}");
         let listed = self.list(&["nodes"], &fields).await.ok();
-        let gpus: HashMap<&String, u32> =
-            listed.iter().flatten().filter_map(|row| Some((&row[0], row.get(1)?.parse().ok()?))).collect();
+        let counts = |listed: &String| {
+            let counts = DEVICES.into_iter().zip(listed.split(','));
+            counts.filter_map(|(name, count)| Some((name, count.parse().ok().filter(|count| *count > 0)?))).collect()
+        };
+        let devices: HashMap<&String, Vec<(&str, u32)>> =
+            listed.iter().flatten().filter_map(|row| Some((&row[0], counts(row.get(1)?)))).collect();
         let ready: Option<HashMap<&String, bool>> = listed
             .as_ref()
             .map(|rows| rows.iter().map(|row| (&row[0], row.last().is_some_and(|status| status == "True"))).collect());
@@ -152,7 +156,14 @@ impl Kubernetes {
             format!("pods may still be running: `kubectl {options}delete pods {selector}`"),
         )?;
         let item = |(node, pod): (&String, &Result<String, String>)| {
-            Some(manifest(&self.settings, run, image, pod.as_ref().ok()?, node, gpus.get(node).copied()))
+            Some(manifest(
+                &self.settings,
+                run,
+                image,
+                pod.as_ref().ok()?,
+                node,
+                devices.get(node).map_or(&[], Vec::as_slice),
+            ))
         };
         let items: Vec<Value> = self.pods.iter().filter_map(item).collect();
         // In batches, since each call has a deadline and the API server limits the rate.

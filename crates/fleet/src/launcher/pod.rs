@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::KubernetesSettings;
 
 pub(super) const RUN_LABEL: &str = "railcheck-run";
-pub(super) const GPU: &str = "nvidia.com/gpu";
+/// The resources of device plugins that a test with GPUs needs.
+pub(super) const DEVICES: [&str; 3] = ["nvidia.com/gpu", "amd.com/gpu", "vpc.amazonaws.com/efa"];
 
 /// What the new pods of one run share.
 pub struct PodRun {
@@ -18,18 +19,18 @@ pub struct PodRun {
 }
 
 /// It is placed past the scheduler and tolerates every taint, since a cordoned node is the one that needs a test.
-/// `gpus` is what the node has to give.
+/// `devices` is what the node has to give.
 pub(super) fn manifest(
     settings: &KubernetesSettings,
     run: &PodRun,
     image: &str,
     pod: &str,
     node: &str,
-    gpus: Option<u32>,
+    devices: &[(&str, u32)],
 ) -> Value {
     let mut limits = settings.resources.clone();
-    if let Some(gpus) = gpus.filter(|_| run.needs_gpus) {
-        limits.entry(GPU.to_owned()).or_insert(gpus);
+    for (resource, count) in devices.iter().filter(|_| run.needs_gpus) {
+        limits.entry((*resource).to_owned()).or_insert(*count);
     }
     let mut manifest = json!({
         "apiVersion": "v1",
@@ -103,12 +104,15 @@ mod tests {
                 "i",
                 "p",
                 "n",
-                Some(8),
+                &[("amd.com/gpu", 8)],
             )
         };
         let (with_gpus, without) = (pod(true), pod(false));
         let spec = &with_gpus["spec"];
-        assert_eq!(spec["containers"][0]["resources"], json!({ "limits": { GPU: 8 }, "claims": [{ "name": "imex" }] }));
+        assert_eq!(
+            spec["containers"][0]["resources"],
+            json!({ "limits": { "amd.com/gpu": 8 }, "claims": [{ "name": "imex" }] })
+        );
         assert_eq!((&spec["hostNetwork"], spec["volumes"].as_array().unwrap().len()), (&json!(false), 2));
         assert_eq!(with_gpus["metadata"]["name"], "p");
         assert_eq!(without["spec"]["containers"][0]["resources"]["limits"], json!({}));

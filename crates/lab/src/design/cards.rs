@@ -1,8 +1,8 @@
-//! RDMA adapters on the bus, and how their ports are wired. The files are those of the kernel's mlx5 driver.
+//! RDMA adapters on the bus, and how their ports are wired. The files are those of the kernel's drivers.
 
 use anyhow::Result;
 
-use super::description::{Network, Pcie};
+use super::description::{Driver, Network, Pcie};
 use super::pci::Function;
 use super::{Cards, Fault, LEAF_SIZE, Node, Platform, VICTIM};
 
@@ -17,6 +17,7 @@ pub struct Wire {
     pub device: String,
     pub role: String,
     pub is_ethernet: bool,
+    pub is_efa: bool,
     /// Ports with the same one reach each other.
     pub network: String,
     pub leaf: usize,
@@ -49,7 +50,10 @@ fn slot_gbit([generation, lanes]: Pcie) -> f64 {
 
 impl Cards {
     fn is_ethernet(&self) -> bool {
-        !matches!(self.network, Network::Infiniband(_) | Network::Nvswitches | Network::UncabledInfiniband)
+        !matches!(
+            self.network,
+            Network::Infiniband(_) | Network::Nvswitches | Network::UncabledInfiniband | Network::Efa
+        )
     }
 
     fn is_cabled(&self) -> bool {
@@ -72,7 +76,9 @@ impl Node<'_> {
                     Some(Fault::PortDown) => hits(cards.socket_direct),
                     _ => hits(false),
                 };
-                wires.push(self.write_card(cards, place, wires.len(), is_victim)?);
+                if !is_victim || self.fault != Some(Fault::AdapterMissing) {
+                    wires.push(self.write_card(cards, place, wires.len(), is_victim)?);
+                }
             }
         }
         self.write_login()?;
@@ -88,9 +94,13 @@ impl Node<'_> {
         let beside: Vec<&String> = all_beside.flat_map(|cards| &cards.addresses).collect();
         let rank = beside.iter().position(|other| *other == address);
         let switch = gpus.and_then(|gpus| Some(rank? * gpus.addresses.len() / beside.len() / gpus.per_switch?));
-        let class = if cards.is_ethernet() { 0x02_0000 } else { 0x02_0700 };
-        let ids = [MELLANOX, cards.chip[2..].parse()?];
-        let function = Function { address, class, ids, driver: Some("mlx5_core"), link, capable: cards.pcie };
+        let class = if cards.is_ethernet() || cards.is_efa() { 0x02_0000 } else { 0x02_0700 };
+        let (ids, driver) = match cards.driver {
+            Driver::Mlx5 => ([MELLANOX, cards.chip[2..].parse()?], "mlx5_core"),
+            Driver::BnxtRe => ([0x14e4, u16::from_str_radix(&cards.chip[2..], 16)?], "bnxt_en"),
+            Driver::Efa => ([0x1d0f, u16::from_str_radix(&cards.chip[2..], 16)?], "efa"),
+        };
+        let function = Function { address, class, ids, driver: Some(driver), link, capable: cards.pcie };
         let mut device = Device {
             cards,
             name: cards.names[place].clone(),
@@ -112,6 +122,7 @@ impl Node<'_> {
         Ok(Wire {
             role: cards.role.clone(),
             is_ethernet: cards.is_ethernet(),
+            is_efa: cards.is_efa(),
             network: match cards.network {
                 Network::Nvswitches => format!("inside n{}", self.number),
                 network => format!("{} {network:?}", cards.role),

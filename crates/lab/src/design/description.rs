@@ -28,6 +28,8 @@ pub enum Platform {
     BareMetal,
     Pod,
     VirtualMachine,
+    /// A virtual machine that is shown its PCIe switches.
+    Ec2,
 }
 
 /// A generation and a width.
@@ -53,6 +55,12 @@ pub struct Gpus {
     pub fabric: Option<Fabric>,
 }
 
+impl Gpus {
+    pub fn is_amd(&self) -> bool {
+        self.model.starts_with("AMD")
+    }
+}
+
 /// What the GPUs' NVLink fabric spans, where NVML reports one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -67,7 +75,11 @@ pub enum Fabric {
 pub struct Cards {
     /// What the vendor or the site means them for.
     pub role: String,
+    #[serde(default)]
+    pub(super) driver: Driver,
+    /// Such as MT4129; or for other vendors, the PCI device id, such as 0x1760.
     pub(super) chip: String,
+    #[serde(default)]
     pub(super) board: String,
     pub(super) names: Vec<String>,
     pub(super) addresses: Vec<String>,
@@ -98,6 +110,15 @@ pub struct Cards {
     pub(super) gbit: f64,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Driver {
+    #[default]
+    Mlx5,
+    BnxtRe,
+    Efa,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Network {
@@ -114,11 +135,17 @@ pub(super) enum Network {
     SubnetPerLeaf,
     /// A /31 between each port and its switch.
     Routed,
+    /// One subnet of an AWS VPC.
+    Efa,
 }
 
 impl Cards {
     pub fn is_compute(&self) -> bool {
         self.role == "compute"
+    }
+
+    pub fn is_efa(&self) -> bool {
+        self.driver == Driver::Efa
     }
 
     pub fn has_subnet_per_leaf(&self) -> bool {

@@ -14,8 +14,14 @@ const UNHEALTHY_MASK: u32 = 0x19a;
 impl Node<'_> {
     pub(super) fn write_gpus(&mut self) -> Result<()> {
         let Some(gpus) = &self.design.gpus else { return Ok(()) };
+        if gpus.is_amd() {
+            return self.write_amd_gpus(gpus);
+        }
         let driver = (self.fault != Some(Fault::NoDriver)).then_some("nvidia");
         for (place, address) in gpus.addresses.iter().enumerate() {
+            if self.fault == Some(Fault::GpuMissing) && place == VICTIM {
+                continue;
+            }
             let link = gpus.idle_pcie.unwrap_or(gpus.pcie);
             let ids = [NVIDIA, gpus.device_id];
             let gpu = Function { address, class: 0x03_0200, ids, driver, link, capable: gpus.pcie };

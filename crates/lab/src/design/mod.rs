@@ -1,5 +1,6 @@
 //! Reference designs: the clusters that people have, described in `designs/` and written out as /sys, /proc and /dev.
 
+mod amd;
 mod cards;
 mod description;
 mod gpus;
@@ -32,6 +33,11 @@ pub enum Fault {
     GpuNeedsReset,
     NvlinksDown,
     FabricUnhealthy,
+    XgmiLinkDown,
+    GpuMemoryErrors,
+    GpuMissing,
+    AdapterMissing,
+    EfaSilent,
 }
 
 /// One node while it is written.
@@ -48,12 +54,19 @@ impl Design {
     pub fn can_have(&self, fault: Fault) -> bool {
         let compute = self.cards.iter().find(|cards| cards.is_compute());
         let gpus = self.gpus.as_ref();
+        let (is_amd, is_efa) = (gpus.is_some_and(Gpus::is_amd), compute.is_some_and(Cards::is_efa));
         match fault {
-            Fault::PortDown => compute.is_some(),
+            Fault::PortDown => compute.is_some() && !is_efa,
             Fault::BondMemberDown => compute.is_some_and(|cards| cards.bond),
             // A hypervisor shows its guests a made-up link.
-            Fault::NarrowSlot => compute.is_some() && self.platform != Platform::VirtualMachine,
-            Fault::NoDriver | Fault::GpuNeedsReset => gpus.is_some(),
+            Fault::NarrowSlot => {
+                compute.is_some() && !matches!(self.platform, Platform::VirtualMachine | Platform::Ec2)
+            }
+            Fault::NoDriver => gpus.is_some(),
+            Fault::GpuNeedsReset => gpus.is_some() && !is_amd,
+            Fault::XgmiLinkDown | Fault::GpuMemoryErrors => is_amd,
+            Fault::GpuMissing => is_amd || is_efa,
+            Fault::AdapterMissing | Fault::EfaSilent => is_efa,
             Fault::NvlinksDown => gpus.is_some_and(|gpus| gpus.nvlinks > 0),
             Fault::FabricUnhealthy => gpus.is_some_and(|gpus| gpus.fabric.is_some()),
         }

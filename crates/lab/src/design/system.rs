@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Fabric, Fault, Node, Platform};
+use super::{Fabric, Fault, Gpus, Node, Platform};
 
 const MODULES: &str = "kernel printk block pcie_aspm tcp_cubic ipv6 nvme nvme_core xhci_hcd overlay";
 const RDMA_MODULES: &str = "ib_core ib_uverbs ib_umad rdma_cm mlx5_core mlx5_ib";
@@ -11,9 +11,12 @@ const GPU_MODULES: &str = "nvidia nvidia_uvm nvidia_modeset";
 impl Node<'_> {
     pub(super) fn write_system(&self) -> Result<()> {
         let (design, tree) = (self.design, self.tree);
+        let is_amd = design.gpus.as_ref().is_some_and(Gpus::is_amd);
         let cpu = match design.platform {
             _ if design.arm => "CPU implementer\t: 0x41\nCPU part\t: 0xd4f",
-            Platform::VirtualMachine => "model name\t: Intel(R) Xeon(R) Platinum 8480C\nflags\t\t: fpu hypervisor",
+            Platform::VirtualMachine | Platform::Ec2 => {
+                "model name\t: Intel(R) Xeon(R) Platinum 8480C\nflags\t\t: fpu hypervisor"
+            }
             _ => "model name\t: Intel(R) Xeon(R) Platinum 8480C\nflags\t\t: fpu",
         };
         // RDMA stacks lift systemd's limit.
@@ -23,8 +26,8 @@ impl Node<'_> {
             &[
                 ("proc/sys/kernel/osrelease", "6.8.0-60-generic"),
                 ("proc/sys/kernel/hostname", &format!("n{}", self.number)),
-                // NVIDIA's images for Grace turn it off.
-                ("proc/sys/kernel/numa_balancing", if design.arm { "0" } else { "1" }),
+                // NVIDIA's images for Grace turn it off, and so does AMD's guide.
+                ("proc/sys/kernel/numa_balancing", if design.arm || is_amd { "0" } else { "1" }),
                 ("proc/self/limits", &format!("Max locked memory  {memlock}  {memlock}  bytes")),
                 ("proc/cpuinfo", &format!("processor\t: 0\n{cpu}")),
                 ("proc/uptime", "200000.00 0"),
@@ -37,14 +40,15 @@ impl Node<'_> {
             ],
         )?;
         let has_driver = design.gpus.is_some() && self.fault != Some(Fault::NoDriver);
-        let modules = [(MODULES, true), (RDMA_MODULES, !design.cards.is_empty()), (GPU_MODULES, has_driver)];
+        let gpu_modules = if is_amd { "amdgpu" } else { GPU_MODULES };
+        let modules = [(MODULES, true), (RDMA_MODULES, !design.cards.is_empty()), (gpu_modules, has_driver)];
         for module in modules.iter().filter(|(_, is_loaded)| *is_loaded).flat_map(|(names, _)| names.split(' ')) {
             tree.write(&format!("sys/module/{module}"), &[("taint", "O")])?;
         }
-        if has_driver {
+        if has_driver && !is_amd {
             tree.write("sys/module/nvidia", &[("version", "580.82.07")])?;
         }
-        if design.platform != Platform::VirtualMachine {
+        if !matches!(design.platform, Platform::VirtualMachine | Platform::Ec2) {
             // Server images set the governor; a workstation keeps intel_pstate's own.
             let governor = if design.cards.is_empty() { "powersave" } else { "performance" };
             tree.write("sys/devices/system/cpu/cpufreq/policy0", &[("scaling_governor", governor)])?;

@@ -135,6 +135,7 @@ impl Transfer {
         let route = Route {
             pcie: pcie.map(|links| links[0]),
             best_pcie: pcie.map(|links| links[1]),
+            over_xgmi: false,
             nvlinks,
             nvlink_rate: None,
             direct,

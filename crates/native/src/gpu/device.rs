@@ -118,8 +118,8 @@ impl GpuBuffer {
         started.and(self.gpu.wait())
     }
 
-    /// Prepares it for another device's DMA, and gives a dma-buf of it if the driver can.
-    pub(crate) fn share(&self) -> Result<OwnedFd, GpuError> {
+    /// Prepares it for another device's DMA, and gives a dma-buf and its offset in that, if the driver can.
+    pub(crate) fn share(&self) -> Result<(OwnedFd, u64), GpuError> {
         self.gpu.select()?;
         // SAFETY: the range is this buffer.
         unsafe { self.gpu.runtime.export(self.address, self.length) }

@@ -5,9 +5,13 @@ mod monitor;
 mod multiplier;
 mod runtime;
 
+use std::path::Path;
+
 use railcheck_model::GpuVendor;
 
 use crate::GpuError;
+pub use crate::amd::hip::rocm_folder;
+pub use crate::amd::instinct_model;
 pub use device::{Device, GpuBuffer, PinnedBuffer};
 pub use monitor::{Monitor, MonitorError, Vitals};
 pub(crate) use multiplier::Blas;
@@ -21,7 +25,7 @@ pub(crate) trait Backend {
     /// The driver's library for memory and copies, started once.
     fn runtime(&self) -> Result<&'static dyn Runtime, GpuError>;
 
-    fn monitor(&self, pci_address: &str) -> Result<Box<dyn Monitor>, MonitorError>;
+    fn monitor(&self, sys: &Path, pci_address: &str) -> Result<Box<dyn Monitor>, MonitorError>;
 
     /// The library for matrices, from this file, on the GPU that is selected.
     fn blas(&self, file: &str) -> Result<Box<dyn Blas>, GpuError>;
@@ -30,6 +34,7 @@ pub(crate) trait Backend {
 fn backend(vendor: GpuVendor) -> &'static dyn Backend {
     match vendor {
         GpuVendor::Nvidia => &crate::nvidia::Nvidia,
+        GpuVendor::Amd => &crate::amd::Amd,
     }
 }
 
@@ -54,7 +59,19 @@ pub fn names(vendor: GpuVendor) -> Names {
 
 /// It can hang on a sick GPU, and so can each call of the monitor. Run them under a deadline.
 pub fn monitor(vendor: GpuVendor, pci_address: &str) -> Result<Box<dyn Monitor>, MonitorError> {
-    backend(vendor).monitor(pci_address)
+    monitor_under(Path::new("/sys"), vendor, pci_address)
+}
+
+/// A monitor that reads files takes them from this copy of /sys.
+pub fn monitor_under(sys: &Path, vendor: GpuVendor, pci_address: &str) -> Result<Box<dyn Monitor>, MonitorError> {
+    backend(vendor).monitor(sys, pci_address)
+}
+
+/// Those whose kernel driver is loaded; or all, if that can't be seen.
+fn vendors_with_a_driver() -> Vec<GpuVendor> {
+    let is_loaded = |vendor: &GpuVendor| Path::new("/sys/module").join(names(*vendor).kernel_module).exists();
+    let loaded: Vec<GpuVendor> = GpuVendor::ALL.iter().copied().filter(is_loaded).collect();
+    if loaded.is_empty() { GpuVendor::ALL.to_vec() } else { loaded }
 }
 
 /// A GPU that this process may use.
@@ -76,7 +93,7 @@ impl Visible {
 
 /// The GPUs of the first vendor that has any. It starts no context.
 pub fn visible() -> Result<Vec<Visible>, GpuError> {
-    with_any_vendor(GpuVendor::ALL, |vendor| {
+    with_any_vendor(&vendors_with_a_driver(), |vendor| {
         let gpus = backend(vendor).runtime()?.list()?;
         if gpus.is_empty() {
             return Err(GpuError::Lacking(format!("{} finds no GPU", names(vendor).runtime)));
@@ -86,7 +103,7 @@ pub fn visible() -> Result<Vec<Visible>, GpuError> {
 }
 
 pub(crate) fn open_at(pci_address: &str) -> Result<Device, GpuError> {
-    with_any_vendor(GpuVendor::ALL, |vendor| {
+    with_any_vendor(&vendors_with_a_driver(), |vendor| {
         let runtime = backend(vendor).runtime()?;
         Ok(Device::new(vendor, runtime, runtime.open_at(pci_address)?))
     })

@@ -68,9 +68,9 @@ pub(crate) trait Runtime {
     /// `length` bytes are allocated at each address, on that GPU, until the copy is done.
     unsafe fn start_copy(&self, from: (Context, u64), to: (Context, u64), length: usize) -> Result<(), GpuError>;
 
-    /// Prepares an allocation for another device's DMA, and gives a dma-buf of it.
+    /// Prepares an allocation for another device's DMA, and gives a dma-buf that holds it, with its offset in that.
     ///
     /// # Safety
     /// The range is one whole allocation.
-    unsafe fn export(&self, address: u64, length: usize) -> Result<OwnedFd, GpuError>;
+    unsafe fn export(&self, address: u64, length: usize) -> Result<(OwnedFd, u64), GpuError>;
 }

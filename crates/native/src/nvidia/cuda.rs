@@ -271,7 +271,7 @@ impl Runtime for Cuda {
         unsafe { call!(self, cuMemcpyPeerAsync(target, to.context, source, from.context, length, from.stream)) }
     }
 
-    unsafe fn export(&self, address: u64, length: usize) -> Result<OwnedFd, GpuError> {
+    unsafe fn export(&self, address: u64, length: usize) -> Result<(OwnedFd, u64), GpuError> {
         // SAFETY: the caller's promise. A mapping by peermem needs this too, so it comes before any refusal.
         unsafe { call!(self, cuPointerSetAttribute(&1, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address)) }?;
         let Some(dma_buf) = &self.dma_buf else {
@@ -283,7 +283,7 @@ impl Runtime for Cuda {
         unsafe {
             let status = export(&mut descriptor, address, length, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
             self.check("cuMemGetHandleForAddressRange", status)?;
-            Ok(OwnedFd::from_raw_fd(descriptor))
+            Ok((OwnedFd::from_raw_fd(descriptor), 0))
         }
     }
 }

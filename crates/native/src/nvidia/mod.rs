@@ -5,6 +5,8 @@ pub(crate) mod cuda;
 mod nvml;
 pub(crate) mod nvml_layout;
 
+use std::path::Path;
+
 use crate::GpuError;
 use crate::gpu::{Backend, Blas, Monitor, MonitorError, Names, Runtime};
 
@@ -27,7 +29,7 @@ impl Backend for Nvidia {
         Ok(cuda::Cuda::system()?)
     }
 
-    fn monitor(&self, pci_address: &str) -> Result<Box<dyn Monitor>, MonitorError> {
+    fn monitor(&self, _: &Path, pci_address: &str) -> Result<Box<dyn Monitor>, MonitorError> {
         Ok(Box::new(nvml::Device::open(pci_address)?))
     }
 

@@ -1,4 +1,4 @@
-//! Reliable-connection queue pairs to one peer, with their completion queue and memory.
+//! Reliable queue pairs to one peer, with their completion queue and memory.
 
 use std::ffi::c_void;
 use std::net::Ipv6Addr;
@@ -6,16 +6,17 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
-use railcheck_model::GpuMapping;
+use railcheck_model::{EfaAbilities, GpuMapping};
 
 use super::memory::Memory;
 use super::mlx5::Mlx5;
-use super::sys::{self, AhAttr, Ece, Mr, Qp, QpAttr, QpCap, QpInitAttr, RecvWr, SendWr, Sge, Wc};
-use super::{Call, Device, VerbsError};
+use super::srd::Srd;
+use super::sys::{self, AhAttr, Mr, Qp, QpAttr, QpCap, QpInitAttr, RecvWr, SendWr, Sge, Wc};
+use super::{Call, Destination, Device, VerbsError};
 use crate::GpuError;
 
 const POLL_BATCH: usize = 32;
-const ACCESS: u32 = sys::IBV_ACCESS_LOCAL_WRITE | sys::IBV_ACCESS_REMOTE_WRITE | sys::IBV_ACCESS_REMOTE_READ;
+pub(super) const ACCESS: u32 = sys::IBV_ACCESS_LOCAL_WRITE | sys::IBV_ACCESS_REMOTE_WRITE | sys::IBV_ACCESS_REMOTE_READ;
 
 #[derive(Debug, Clone, Copy)]
 pub struct ChannelSpec {
@@ -29,6 +30,8 @@ pub struct ChannelSpec {
     pub memory_bytes: usize,
     /// Lets PCIe reorder the adapter's writes. Faster on many hosts, but wrong for a test that watches a last byte.
     pub relaxed_ordering: bool,
+    /// Set for an EFA device, which has SRD in place of reliable connections.
+    pub efa: Option<EfaAbilities>,
 }
 
 /// How packets travel to the peer.
@@ -45,6 +48,17 @@ pub struct Path {
     pub reads_asked: u8,
     pub reads_answered: u8,
     pub first_sequence_number: u32,
+}
+
+impl Path {
+    pub(super) fn address(&self, port: u8) -> AhAttr {
+        let Self { lid, global, service_level, traffic_class, .. } = *self;
+        Destination { lid, global, service_level, traffic_class }.address(port)
+    }
+
+    pub(super) fn sequence_number(&self) -> u32 {
+        self.first_sequence_number & 0xff_ffff
+    }
 }
 
 /// What one end must know of the other's queues and memory.
@@ -65,7 +79,7 @@ pub enum Verb {
     Receive,
 }
 
-/// `count` equal messages, posted in one call. Only the last send is signalled, but every receive completes.
+/// `count` equal messages, posted in one call. Its sends give one completion together, but every receive its own.
 #[derive(Debug, Clone)]
 pub struct Work {
     pub queue_pair: usize,
@@ -75,7 +89,7 @@ pub struct Work {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct WorkId(usize);
+pub struct WorkId(pub(super) usize);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -102,30 +116,34 @@ impl Completion {
 
 /// Work requests, built and linked once so that posting allocates nothing. They point into their own vectors,
 /// which never grow.
-struct Prepared {
-    queue_pair: *mut Qp,
+pub(super) struct Prepared {
+    /// Its place among the channel's.
+    pub queue_pair: usize,
     _piece: Vec<Sge>,
-    sends: Vec<SendWr>,
+    pub sends: Vec<SendWr>,
+    /// Over SRD, the sends that have completed since the last whole post did.
+    pub completed: usize,
     receives: Vec<RecvWr>,
 }
 
 pub struct Channel {
     pub gpu_mapping: Option<GpuMapping>,
-    spec: ChannelSpec,
+    pub(super) spec: ChannelSpec,
     peer: Peer,
-    prepared: Vec<Prepared>,
-    completions: [Completion; POLL_BATCH],
+    pub(super) srd: Option<Srd>,
+    pub(super) prepared: Vec<Prepared>,
+    pub(super) completions: [Completion; POLL_BATCH],
     operations: (sys::PollCq, sys::PostSend, sys::PostRecv),
-    queue_pairs: Vec<*mut Qp>,
+    pub(super) queue_pairs: Vec<*mut Qp>,
     completion_queue: *mut c_void,
     registration: *mut Mr,
-    domain: *mut c_void,
+    pub(super) domain: *mut c_void,
     memory: Memory,
-    device: Device,
+    pub(super) device: Device,
 }
 
 impl Channel {
-    /// Makes the queue pairs and brings them to INIT. The memory is in the GPU at that PCI address, if one is given.
+    /// Makes the queue pairs. The memory is in the GPU at that PCI address, if one is given.
     pub fn new(device: Device, spec: ChannelSpec, gpu: Option<&str>) -> Result<Self, VerbsError> {
         // SAFETY: the context is open.
         let table = unsafe { *device.context };
@@ -136,6 +154,7 @@ impl Channel {
         let mut channel = Self {
             spec,
             peer: Peer::default(),
+            srd: spec.efa.map(Srd::new),
             prepared: Vec::new(),
             completions: [Completion(Wc::default()); POLL_BATCH],
             operations: (poll, send, receive),
@@ -168,15 +187,19 @@ impl Channel {
         Ok(channel)
     }
 
+    fn access(&self) -> u32 {
+        self.srd.as_ref().map_or(ACCESS, Srd::access)
+    }
+
     fn register(&mut self) -> Result<(), VerbsError> {
         let (verbs, (start, length)) = (self.device.verbs, self.memory.whole());
         // SAFETY: the mapping outlives the registration.
         self.registration = Call::Register.non_null(unsafe {
             match verbs.ibv_reg_mr_iova2.filter(|_| self.spec.relaxed_ordering) {
                 Some(register) => {
-                    register(self.domain, start, length, start as u64, ACCESS | sys::IBV_ACCESS_RELAXED_ORDERING)
+                    register(self.domain, start, length, start as u64, self.access() | sys::IBV_ACCESS_RELAXED_ORDERING)
                 }
-                None => (verbs.ibv_reg_mr)(self.domain, start, length, ACCESS as i32),
+                None => (verbs.ibv_reg_mr)(self.domain, start, length, self.access() as i32),
             }
         })?;
         Ok(())
@@ -194,11 +217,12 @@ impl Channel {
     fn register_dma_buf(&mut self) -> Result<(), VerbsError> {
         let ((start, length), lacking) =
             (self.memory.whole(), || GpuError::Lacking("libibverbs is older than rdma-core 34".to_owned()));
-        let file = self.memory.gpu.as_ref().ok_or_else(lacking)?.share()?;
+        let (file, offset) = self.memory.gpu.as_ref().ok_or_else(lacking)?.share()?;
         let register = self.device.verbs.ibv_reg_dmabuf_mr.ok_or_else(lacking)?;
-        let access = ACCESS | if self.spec.relaxed_ordering { sys::IBV_ACCESS_RELAXED_ORDERING } else { 0 };
+        let access = self.access() | if self.spec.relaxed_ordering { sys::IBV_ACCESS_RELAXED_ORDERING } else { 0 };
         // SAFETY: the buffer outlives the registration, which holds its own reference to the dma-buf.
-        let registration = unsafe { register(self.domain, 0, length, start as u64, file.as_raw_fd(), access as i32) };
+        let registration =
+            unsafe { register(self.domain, offset, length, start as u64, file.as_raw_fd(), access as i32) };
         self.registration = Call::Register.non_null(registration)?;
         Ok(())
     }
@@ -221,33 +245,28 @@ impl Channel {
             // SAFETY: the domain and the completion queue are alive.
             let created = unsafe {
                 match mlx5 {
-                    Some(mlx5) => mlx5.create_qp(&self.device, self.domain, attr),
-                    None => (self.device.verbs.ibv_create_qp)(self.domain, &mut attr),
+                    _ if self.srd.is_some() => self.create_srd(attr),
+                    Some(mlx5) => Call::CreateQp.non_null(mlx5.create_qp(&self.device, self.domain, attr)),
+                    None => Call::CreateQp.non_null((self.device.verbs.ibv_create_qp)(self.domain, &mut attr)),
                 }
             };
-            match Call::CreateQp.non_null(created) {
+            match created {
                 // No query gives a device's inline limit: the only way to learn it is to ask.
                 Err(_) if self.spec.inline_bytes > 0 => self.spec.inline_bytes = 0,
                 result => break result?,
             }
         };
         self.queue_pairs.push(queue_pair);
-        let attr = QpAttr {
-            qp_state: sys::IBV_QPS_INIT,
-            pkey_index: self.spec.partition_index,
-            port_num: self.spec.port,
-            qp_access_flags: ACCESS,
-            ..QpAttr::default()
-        };
-        self.modify(
-            queue_pair,
-            Call::ToInit,
-            attr,
-            sys::IBV_QP_PKEY_INDEX | sys::IBV_QP_PORT | sys::IBV_QP_ACCESS_FLAGS,
-        )
+        if self.srd.is_some() { Ok(()) } else { self.initialise(queue_pair) }
     }
 
-    fn modify(&self, queue_pair: *mut Qp, call: Call, mut attr: QpAttr, mask: u32) -> Result<(), VerbsError> {
+    pub(super) fn modify(
+        &self,
+        queue_pair: *mut Qp,
+        call: Call,
+        mut attr: QpAttr,
+        mask: u32,
+    ) -> Result<(), VerbsError> {
         let mask = (mask | sys::IBV_QP_STATE) as i32;
         // SAFETY: the queue pair is one of this channel's.
         call.check(unsafe { (self.device.verbs.ibv_modify_qp)(queue_pair, &mut attr, mask) })
@@ -261,73 +280,17 @@ impl Channel {
                 queue_pair_numbers: self.queue_pairs.iter().map(|queue_pair| (**queue_pair).qp_num).collect(),
                 memory_address: self.memory.whole().0 as u64,
                 memory_key: (*self.registration).rkey,
-                ece: self.ece(),
+                ece: self.srd.is_none().then(|| self.ece()).flatten(),
             }
         }
     }
 
-    fn ece(&self) -> Option<[u32; 2]> {
-        let (query, mut ece) = (self.device.verbs.ibv_query_ece?, Ece::default());
-        // SAFETY: the queue pair is alive, and `ece` has the header's size.
-        let status = unsafe { query(*self.queue_pairs.first()?, &mut ece) };
-        (status == 0 && ece.options != 0).then_some([ece.vendor_id, ece.options])
-    }
-
-    /// Sites turn on congestion control, adaptive routing and selective repeat through ECE, which NCCL uses. The two
-    /// ends connect at the same moment and can't negotiate, so it is used only where both offer the same.
-    fn use_ece(&self, offer: Option<[u32; 2]>) {
-        let agreed = offer.filter(|offer| self.ece() == Some(*offer));
-        let Some((set, [vendor_id, options])) = self.device.verbs.ibv_set_ece.zip(agreed) else { return };
-        for &queue_pair in &self.queue_pairs {
-            // SAFETY: the queue pair is alive. One that refuses works on without ECE, as in NCCL.
-            unsafe { set(queue_pair, &mut Ece { vendor_id, options, ..Ece::default() }) };
-        }
-    }
-
-    /// Brings each queue pair that the peer has a match for to RTS.
+    /// Makes the queue pairs ready to send to the peer's.
     pub fn connect(&mut self, peer: Peer, path: &Path) -> Result<(), VerbsError> {
-        let (gid, gid_index) = path.global.unwrap_or((Ipv6Addr::UNSPECIFIED, 0));
-        self.use_ece(peer.ece);
-        let sequence_number = path.first_sequence_number & 0xff_ffff;
-        for (&queue_pair, &number) in self.queue_pairs.iter().zip(&peer.queue_pair_numbers) {
-            let to_receive = QpAttr {
-                qp_state: sys::IBV_QPS_RTR,
-                path_mtu: sys::IBV_MTU_256 + (path.mtu_bytes / 256).max(1).ilog2(),
-                dest_qp_num: number,
-                rq_psn: sequence_number,
-                max_dest_rd_atomic: path.reads_answered,
-                // 0.64 ms.
-                min_rnr_timer: 12,
-                ah_attr: AhAttr {
-                    dgid: gid.octets(),
-                    sgid_index: gid_index,
-                    hop_limit: 255,
-                    traffic_class: path.traffic_class,
-                    dlid: path.lid,
-                    sl: path.service_level,
-                    is_global: path.global.is_some().into(),
-                    port_num: self.spec.port,
-                    ..AhAttr::default()
-                },
-                ..QpAttr::default()
-            };
-            let mask = sys::IBV_QP_AV | sys::IBV_QP_PATH_MTU | sys::IBV_QP_DEST_QPN | sys::IBV_QP_RQ_PSN;
-            let mask = mask | sys::IBV_QP_MAX_DEST_RD_ATOMIC | sys::IBV_QP_MIN_RNR_TIMER;
-            self.modify(queue_pair, Call::ToReceive, to_receive, mask)?;
-
-            let to_send = QpAttr {
-                qp_state: sys::IBV_QPS_RTS,
-                sq_psn: sequence_number,
-                timeout: path.timeout_exponent,
-                // Soft-RoCE takes 7 to mean "for ever".
-                retry_cnt: 6,
-                // 7 waits without end for a late receiver; the caller's deadline bounds that.
-                rnr_retry: 7,
-                max_rd_atomic: path.reads_asked,
-                ..QpAttr::default()
-            };
-            let mask = sys::IBV_QP_SQ_PSN | sys::IBV_QP_TIMEOUT | sys::IBV_QP_RETRY_CNT | sys::IBV_QP_RNR_RETRY;
-            self.modify(queue_pair, Call::ToSend, to_send, mask | sys::IBV_QP_MAX_QP_RD_ATOMIC)?;
+        if self.srd.is_some() {
+            self.connect_srd(path)?
+        } else {
+            self.connect_reliably(&peer, path)?
         }
         self.peer = peer;
         Ok(())
@@ -360,19 +323,22 @@ impl Channel {
         }
         link(&mut sends, |request, next| request.next = next);
         link(&mut receives, |request, next| request.next = next);
-        self.prepared.push(Prepared { queue_pair: self.queue_pairs[work.queue_pair], _piece: piece, sends, receives });
+        self.prepared.push(Prepared { queue_pair: work.queue_pair, _piece: piece, sends, completed: 0, receives });
         WorkId(wr_id as usize)
     }
 
     #[inline]
     pub fn post(&mut self, work: WorkId) -> Result<(), VerbsError> {
         let work = &mut self.prepared[work.0];
-        let (_, post_send, post_receive) = self.operations;
+        if let Some(srd) = self.srd.as_ref().filter(|_| !work.sends.is_empty()) {
+            return srd.post(work, self.peer.queue_pair_numbers[work.queue_pair]);
+        }
+        let ((_, post_send, post_receive), queue_pair) = (self.operations, self.queue_pairs[work.queue_pair]);
         // SAFETY: the requests lie inside the registration, and the provider copies them before it returns.
         Call::Post.check(unsafe {
             match (work.sends.is_empty(), work.receives.is_empty()) {
-                (false, _) => post_send(work.queue_pair, work.sends.as_mut_ptr(), &mut null_mut()),
-                (_, false) => post_receive(work.queue_pair, work.receives.as_mut_ptr(), &mut null_mut()),
+                (false, _) => post_send(queue_pair, work.sends.as_mut_ptr(), &mut null_mut()),
+                (_, false) => post_receive(queue_pair, work.receives.as_mut_ptr(), &mut null_mut()),
                 _ => 0,
             }
         })
@@ -384,7 +350,8 @@ impl Channel {
         let buffer: *mut Wc = self.completions.as_mut_ptr().cast();
         // SAFETY: the buffer has room for POLL_BATCH completions.
         let count = unsafe { (self.operations.0)(self.completion_queue, POLL_BATCH as i32, buffer) };
-        usize::try_from(count).map_err(|_| Call::Poll.last_error())
+        let count = usize::try_from(count).map_err(|_| Call::Poll.last_error())?;
+        Ok(if self.srd.is_some() { self.merge_completions(count) } else { count })
     }
 
     #[inline]
@@ -422,6 +389,11 @@ impl Drop for Channel {
         unsafe {
             for &queue_pair in &self.queue_pairs {
                 (verbs.ibv_destroy_qp)(queue_pair);
+            }
+            if let Some((srd, functions)) = self.srd.as_ref().zip(verbs.datagrams.as_ref())
+                && !srd.route.is_null()
+            {
+                (functions.ibv_destroy_ah)(srd.route);
             }
             if !self.registration.is_null() {
                 (verbs.ibv_dereg_mr)(self.registration);

@@ -20,6 +20,13 @@ const SLOT_BYTES: usize = 128;
 const RECEIVES: usize = 512;
 const SENDS: usize = 256;
 
+/// The states that a queue pair for datagrams goes through, each with the attributes that it takes.
+pub(super) const STEPS: [(Call, u32, u32); 3] = [
+    (Call::ToInit, sys::IBV_QPS_INIT, sys::IBV_QP_PKEY_INDEX | sys::IBV_QP_PORT | sys::IBV_QP_QKEY),
+    (Call::ToReceive, sys::IBV_QPS_RTR, 0),
+    (Call::ToSend, sys::IBV_QPS_RTS, sys::IBV_QP_SQ_PSN),
+];
+
 /// Where a datagram goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Destination {
@@ -28,6 +35,23 @@ pub struct Destination {
     pub global: Option<(Ipv6Addr, u8)>,
     pub service_level: u8,
     pub traffic_class: u8,
+}
+
+impl Destination {
+    pub(super) fn address(self, port: u8) -> AhAttr {
+        let (gid, gid_index) = self.global.unwrap_or((Ipv6Addr::UNSPECIFIED, 0));
+        AhAttr {
+            dgid: gid.octets(),
+            sgid_index: gid_index,
+            hop_limit: 255,
+            traffic_class: self.traffic_class,
+            dlid: self.lid,
+            sl: self.service_level,
+            is_global: self.global.is_some().into(),
+            port_num: port,
+            ..AhAttr::default()
+        }
+    }
 }
 
 /// The first slots of its memory are for receives, and the rest for sends. A request's id is its slot.
@@ -108,12 +132,7 @@ impl Datagrams {
     }
 
     fn start(&mut self, partition_index: u16) -> Result<(), VerbsError> {
-        let steps = [
-            (Call::ToInit, sys::IBV_QPS_INIT, sys::IBV_QP_PKEY_INDEX | sys::IBV_QP_PORT | sys::IBV_QP_QKEY),
-            (Call::ToReceive, sys::IBV_QPS_RTR, 0),
-            (Call::ToSend, sys::IBV_QPS_RTS, sys::IBV_QP_SQ_PSN),
-        ];
-        for (call, qp_state, mask) in steps {
+        for (call, qp_state, mask) in STEPS {
             let mut attr = QpAttr {
                 qp_state,
                 pkey_index: partition_index,
@@ -158,18 +177,7 @@ impl Datagrams {
         if self.routes.contains_key(&to) {
             return Ok(());
         }
-        let (gid, gid_index) = to.global.unwrap_or((Ipv6Addr::UNSPECIFIED, 0));
-        let mut attr = AhAttr {
-            dgid: gid.octets(),
-            sgid_index: gid_index,
-            hop_limit: 255,
-            traffic_class: to.traffic_class,
-            dlid: to.lid,
-            sl: to.service_level,
-            is_global: to.global.is_some().into(),
-            port_num: self.port,
-            ..AhAttr::default()
-        };
+        let mut attr = to.address(self.port);
         // SAFETY: the domain is alive.
         let route = Call::CreateAh.non_null(unsafe { (self.functions.ibv_create_ah)(self.domain, &mut attr) })?;
         self.routes.insert(to, route);

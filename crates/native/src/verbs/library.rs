@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use libloading::Library;
 
 use super::VerbsError;
-use super::sys::{AhAttr, CompChannel, Context, DeviceAttr, Ece, Mr, PortAttr, Qp, QpAttr, QpInitAttr};
+use super::sys::{AhAttr, CompChannel, Context, DeviceAttr, Ece, Mr, PortAttr, Qp, QpAttr, QpEx, QpInitAttr};
 
 type Handle = *mut c_void;
 type RegisterWithFlags = unsafe extern "C" fn(Handle, *mut c_void, usize, u64, c_uint) -> *mut Mr;
@@ -27,6 +27,8 @@ macro_rules! functions {
             /// Both were added in rdma-core 31.
             pub(super) ibv_query_ece: Option<EceCall>,
             pub(super) ibv_set_ece: Option<EceCall>,
+            /// Added in rdma-core 24.
+            pub(super) ibv_qp_to_qp_ex: Option<unsafe extern "C" fn(*mut Qp) -> *mut QpEx>,
             pub(super) datagrams: Option<DatagramVerbs>,
         }
 
@@ -40,6 +42,7 @@ macro_rules! functions {
                         ibv_reg_dmabuf_mr: library.get("ibv_reg_dmabuf_mr").ok().map(|symbol| *symbol),
                         ibv_query_ece: library.get("ibv_query_ece").ok().map(|symbol| *symbol),
                         ibv_set_ece: library.get("ibv_set_ece").ok().map(|symbol| *symbol),
+                        ibv_qp_to_qp_ex: library.get("ibv_qp_to_qp_ex").ok().map(|symbol| *symbol),
                         datagrams: DatagramVerbs::bind(library).ok(),
                     })
                 }

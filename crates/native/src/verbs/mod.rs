@@ -1,11 +1,14 @@
 //! RDMA reliable connections and datagrams on libibverbs, which is loaded at run time.
 
 mod channel;
+mod connected;
 mod datagrams;
 mod device;
+mod efa;
 mod library;
 mod memory;
 mod mlx5;
+mod srd;
 mod sys;
 
 use std::io;
@@ -19,6 +22,8 @@ pub use library::Verbs;
 pub enum VerbsError {
     #[error("libibverbs did not load: {0}")]
     Library(String),
+    #[error("libefa did not load: {0}")]
+    Efa(String),
     #[error("libibverbs does not list {0}")]
     NoDevice(String),
     #[error(transparent)]

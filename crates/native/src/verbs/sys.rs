@@ -1,4 +1,4 @@
-//! The parts of infiniband/verbs.h and mlx5dv.h that railcheck uses. A test holds every size, offset and constant
+//! The parts of infiniband/verbs.h, mlx5dv.h and efadv.h that railcheck uses. A test holds every size, offset and constant
 //! against the system's headers.
 
 use std::ffi::{c_int, c_void};
@@ -55,6 +55,16 @@ pub(super) type RequestNotify = unsafe extern "C" fn(*mut c_void, c_int) -> c_in
 pub(super) type PostSend = unsafe extern "C" fn(*mut Qp, *mut SendWr, *mut *mut SendWr) -> c_int;
 pub(super) type PostRecv = unsafe extern "C" fn(*mut Qp, *mut RecvWr, *mut *mut RecvWr) -> c_int;
 
+pub(super) type WrStep = unsafe extern "C" fn(*mut QpEx);
+pub(super) type WrComplete = unsafe extern "C" fn(*mut QpEx) -> c_int;
+pub(super) type WrRdma = unsafe extern "C" fn(*mut QpEx, u32, u64);
+pub(super) type WrSetAddress = unsafe extern "C" fn(*mut QpEx, *mut c_void, u32, u32);
+pub(super) type WrSetInline = unsafe extern "C" fn(*mut QpEx, *mut c_void, usize);
+pub(super) type WrSetSge = unsafe extern "C" fn(*mut QpEx, u32, u64, u32);
+
+/// Of struct ibv_qp, which holds a mutex and a condition variable.
+const QP_BYTES: usize = 64 + size_of::<libc::pthread_mutex_t>() + size_of::<libc::pthread_cond_t>() + 8;
+
 c_structs! {
     // Posting and polling are inline in the header: they call through this table, and have no symbol.
     prefix Context = "ibv_context" {
@@ -92,8 +102,18 @@ c_structs! {
     }
     whole QpInitAttrEx = "ibv_qp_init_attr_ex" {
         _context: usize, send_cq: *mut c_void, recv_cq: *mut c_void, _srq: usize, cap: QpCap, qp_type: u32,
-        _signal_all: c_int, comp_mask: u32, pd: *mut c_void, _rest: [u64; 8],
+        _signal_all: c_int, comp_mask: u32, pd: *mut c_void, _rest: [u64; 7], send_ops_flags: u64,
     }
+    // The same holds for the calls that build a request, such as ibv_wr_send.
+    prefix QpEx = "ibv_qp_ex" {
+        _base: [u8; QP_BYTES], _comp_mask: u64, wr_id: u64, wr_flags: u32, _before_read: [usize; 4],
+        wr_rdma_read: Option<WrRdma>, wr_rdma_write: Option<WrRdma>, _write_imm: usize, wr_send: Option<WrStep>,
+        _other_sends: [usize; 3], wr_set_ud_addr: Option<WrSetAddress>, _xrc: usize,
+        wr_set_inline_data: Option<WrSetInline>, _inline_list: usize, wr_set_sge: Option<WrSetSge>, _sge_list: usize,
+        wr_start: Option<WrStep>, wr_complete: Option<WrComplete>,
+    }
+    whole EfaDeviceAttr = "efadv_device_attr" { _limits: [u64; 3], device_caps: u32, max_rdma_size: u32 }
+    whole EfaQpInitAttr = "efadv_qp_init_attr" { comp_mask: u64, driver_qp_type: u32, _rest: u32 }
     whole Mlx5QpInitAttr = "mlx5dv_qp_init_attr" { comp_mask: u64, create_flags: u32, _rest: [u64; 3] }
     whole QpAttr = "ibv_qp_attr" {
         qp_state: u32, _current_state: u32, path_mtu: u32, _migration: u32, qkey: u32, rq_psn: u32, sq_psn: u32,
@@ -122,6 +142,7 @@ c_constants! {
     IBV_MTU_256 = 1,
     IBV_QPT_RC = 2,
     IBV_QPT_UD = 4,
+    IBV_QPT_DRIVER = 0xff,
     IBV_QPS_INIT = 1,
     IBV_QPS_RTR = 2,
     IBV_QPS_RTS = 3,
@@ -152,16 +173,29 @@ c_constants! {
     IBV_QP_MAX_DEST_RD_ATOMIC = 1 << 17,
     IBV_QP_DEST_QPN = 1 << 20,
     IBV_QP_INIT_ATTR_PD = 1,
+    IBV_QP_INIT_ATTR_SEND_OPS_FLAGS = 1 << 6,
+    IBV_QP_EX_WITH_RDMA_WRITE = 1,
+    IBV_QP_EX_WITH_SEND = 1 << 2,
+    IBV_QP_EX_WITH_RDMA_READ = 1 << 4,
+    EFADV_QP_DRIVER_TYPE_SRD = 0,
+    EFADV_DEVICE_ATTR_CAPS_RDMA_READ = 1,
     MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS = 1,
     MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE = 1 << 3,
 }
 
+/// Headers have it from rdma-core 46.
+pub(super) const EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE: u32 = 1 << 3;
+
 #[cfg(test)]
 mod tests {
     /// Newer headers append fields to these. `Device::port` leaves room for the first; of the others, the library reads
-    /// only what their masks name.
-    const GROWING: [&str; 3] =
-        ["sizeof(struct ibv_port_attr)", "sizeof(struct ibv_qp_init_attr_ex)", "sizeof(struct mlx5dv_qp_init_attr)"];
+    /// only what their masks or sizes name.
+    const GROWING: [&str; 4] = [
+        "sizeof(struct ibv_port_attr)",
+        "sizeof(struct ibv_qp_init_attr_ex)",
+        "sizeof(struct mlx5dv_qp_init_attr)",
+        "sizeof(struct efadv_qp_init_attr)",
+    ];
 
     #[test]
     fn layouts_and_constants_match_the_system_header() {
@@ -171,7 +205,6 @@ mod tests {
             let relation = if GROWING.contains(&expression.as_str()) { ">=" } else { "==" };
             conditions.push(format!("{expression} {relation} {value}"));
         }
-        // It includes verbs.h.
-        crate::binding::assert_in_c("infiniband/mlx5dv.h", &conditions);
+        crate::binding::assert_in_c("infiniband/mlx5dv.h infiniband/efadv.h", &conditions);
     }
 }

@@ -23,9 +23,9 @@ pub static TIMEOUT: Flag = Flag::new("timeout", Kind::Time("1s", "1h"), |draft, 
 pub static LIBRARY: Flag = Flag::new("library", Kind::Choice("LIBRARY", Library::NAMES), |draft, value| {
     set(&mut draft.cluster.work.library, value.parse()?)
 })
-.help("The collective library; mpi uses host memory, and needs no GPU")
+.help("The collective library; on AMD's GPUs nccl means RCCL; mpi uses host memory, and needs no GPU")
 .default("nccl")
-.field(Field::menu("Library", &[("nccl", "NCCL"), ("accl", "ACCL"), ("mpi", "MPI, in host memory")]));
+.field(Field::menu("Library", &[("nccl", "NCCL"), ("accl", "ACCL"), ("rccl", "RCCL"), ("mpi", "MPI, in host memory")]));
 
 pub static LIBRARY_PATH: Flag = Flag::new("library-path", Kind::Path("FILE"), |draft, value| {
     set(&mut draft.cluster.work.library_path, Some(library_file(value)?))

@@ -7,7 +7,7 @@ mod clauses;
 
 use std::collections::BTreeSet;
 
-use railcheck_model::{Claim, IbGeneration, LinkLayer, LinkRate, Topic};
+use railcheck_model::{Claim, EfaInstance, IbGeneration, LinkLayer, LinkRate, Topic};
 use regex::Captures;
 
 use crate::sink::Sink;
@@ -95,6 +95,7 @@ pattern!(LAUNCH_COUNT = r" (-np?|--ntasks|-N|--nodes)[ =]?(\d+)\b");
 pattern!(
     GPU = r"\b(?:(?:[AHB][1-8]00|V100|GB[23]00|MI\d{3}X?)(?:[ -](?:SXM\d?|PCIe|NVL))?|RTX ?\d+|GeForce|Tesla \w+)"
 );
+pattern!(INSTANCE = r"(?i)\bp\d[\w-]*\.\d+xlarge\b");
 pattern!(VARIABLE = r"\b((?:NCCL|RCCL|UCX|OMPI_MCA|MV2|MVP|I_MPI|MPIR_CVAR|FI|OMP)_\w+)=(\S+)");
 pattern!(
     VERSION = r"(?i)\b(open ?mpi|mvapich2?|mpich|intel mpi|ucx|libfabric|(?:mlnx_)?ofed|cuda|hpc-?x)[ -]v?(\d+\.\d[\w.-]*\w|\d+\.\d)"
@@ -227,6 +228,11 @@ fn hardware(text: &str, sentence: &str) -> Vec<Found> {
     }
     found.extend(each(&GPU, text, |gpu| Some(Claim::Gpu(gpu[0].to_owned()))));
     found.extend(each(&NETWORK, text, network));
+    for name in INSTANCE.find_iter(text) {
+        let Some(EfaInstance { most_devices, device_rate }) = EfaInstance::of(name.as_str()) else { continue };
+        let claims = [Claim::Topic(Topic::Efa), Claim::Link(LinkRate::Label(device_rate)), Claim::Nics(most_devices)];
+        found.extend(claims.map(|claim| (claim, name.range())));
+    }
     found
 }
 

@@ -17,6 +17,8 @@ pub(super) const FORMAT: Format = Format {
             "Settings for ",
             "NIC statistics:",
             "rx_crc_errors",
+            "rx_fcs_err_frames",
+            "frames_rx_bad_fcs",
             "rx_symbol_err",
             "link_down_events",
             "rx_corrected_bits",
@@ -44,7 +46,7 @@ pattern!(
 const LOSS_SHARE: f64 = 1e-5;
 
 /// Those that the rules know, and their names for them.
-const COUNTERS: [(&str, &str); 9] = [
+const COUNTERS: [(&str, &str); 15] = [
     ("rx_packets", "rx_packets"),
     ("rx_packets_phy", "rx_packets"),
     ("rx_discards_phy", "rx_discards_phy"),
@@ -54,6 +56,14 @@ const COUNTERS: [(&str, &str); 9] = [
     ("rx_crc_errors_phy", "rx_crc_errors"),
     ("rx_symbol_err_phy", "symbol_error"),
     ("link_down_events_phy", "link_downed"),
+    // Broadcom's bnxt_en.
+    ("rx_total_frames", "rx_packets"),
+    ("rx_stat_discard", "rx_discards_phy"),
+    ("rx_fcs_err_frames", "rx_crc_errors"),
+    ("link_down_events", "link_downed"),
+    // Pollara's ionic.
+    ("frames_rx_all", "rx_packets"),
+    ("frames_rx_bad_fcs", "rx_crc_errors"),
 ];
 
 #[derive(Default)]

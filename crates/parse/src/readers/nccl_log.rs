@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use railcheck_model::EventKind;
+use railcheck_model::{Claim, EfaInstance, EventKind, LinkRate, Topic};
 
 use super::{Format, Line, Reader, Role};
 use crate::sink::{MAX_RANKS, Sink, Source};
@@ -28,6 +28,8 @@ pattern!(
 pattern!(OWN_ADDRESS = r"(?:^Bootstrap ?: Using|OOB) (?:\[0\])?[\w.-]+:([\w.:%]+)<");
 pattern!(PLACE = r" rank (\d+) nranks (\d+) cudaDev (\d+)");
 pattern!(VARIABLE = r"^([A-Z][A-Z0-9_]+) set (?:by environment )?to (\S*[^\s.])");
+pattern!(EFA_DEVICES = r"^NET/OFI Selected [Pp]rovider is efa\b.*\(found (\d+) nics\)");
+pattern!(INSTANCE = r"^NET/OFI Running on (\S+) platform");
 pattern!(NODE_COUNT = r"nNodes (\d+)(?:.* MNNVL ([01]))?");
 
 static MARK: LazyLock<Finder> = LazyLock::new(|| Finder::new("CCL "));
@@ -94,6 +96,9 @@ fn message(node: &str, number: usize, text: &str, sink: &mut Sink) {
         body.strip_prefix("NCCL version ").or(body.strip_prefix("RCCL version "))
     };
     if let Some(version) = version {
+        if text.contains("RCCL version") {
+            update(node, sink, |log| log.is_rccl = true);
+        }
         sink.setting("nccl version", version.trim_start_matches([':', ' ']).split(' ').next().unwrap_or_default());
     } else if body.starts_with("Channel ") || body.starts_with("Ring ") || body.starts_with("CollNet ") {
         channel(node, number, body, sink);
@@ -179,6 +184,14 @@ fn information(node: &str, number: usize, body: &str, sink: &mut Sink) {
             log.node_count = log.node_count.max(integer(&count[1]));
             log.nvlink_between_nodes = log.nvlink_between_nodes.max(count.get(2).map(|flag| flag.as_str() == "1"));
         });
+    }
+    if body.starts_with("NET/OFI") {
+        if let Some(found) = EFA_DEVICES.captures(body) {
+            update(node, sink, |log| log.efa_devices = integer(&found[1]));
+        } else if let Some(instance) = INSTANCE.captures(body).and_then(|found| EfaInstance::of(&found[1])) {
+            sink.statement(Claim::Link(LinkRate::Label(instance.device_rate)), body, number);
+            sink.statement(Claim::Topic(Topic::Efa), body, number);
+        }
     }
     if body.ends_with("Init COMPLETE") {
         update(node, sink, |log| log.has_started = true);

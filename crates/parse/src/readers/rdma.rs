@@ -1,6 +1,6 @@
 //! iproute2's `rdma link` and `rdma statistic`: a port, then names and values.
 
-use railcheck_model::{LinkLayer, Port, UnreadKind};
+use railcheck_model::{LinkLayer, Port, UnreadKind, usual_counter_name};
 
 use super::ports::{shared_port, state};
 use super::{Format, Line, Reader, Role};
@@ -20,8 +20,8 @@ pattern!(
     PORT = r"^(?:link ([\w.-]+)/(\d+)|\d+/\d+: ([\w.-]+)/(\d+):)(?:$|\s+(?:state|\w+_\w+)\s)"
 );
 pattern!(
-    /// The counters of mlx5 that the rules judge or know to be harmless.
-    KNOWN = r"^(?:re(?:q|sp)_\w+|rx_\w+_requests|out_of_(?:buffer|sequence)|(?:rnr_nak_retry|packet_seq|implied_nak_seq|local_ack_timeout)_err|rx_icrc_encapsulated)$"
+    /// The counters of mlx5 and EFA that the rules judge or know to be harmless.
+    KNOWN = r"^(?:re(?:q|sp)_\w+|rx_\w+_requests|out_of_(?:buffer|sequence)|(?:rnr_nak_retry|packet_seq|implied_nak_seq|local_ack_timeout)_err|rx_icrc_encapsulated|rx_drops|[rt]x_pkts|retrans_\w+|unresponsive_remote_events|impaired_remote_conn_events)$"
 );
 pattern!(LOSS = r"(?i)err|drop|discard|timeout|fail|exceeded");
 
@@ -59,7 +59,8 @@ impl Reader for Rdma {
         };
         let fields = words.as_chunks().0.iter().map(|[name, value]| (name.as_str(), value.as_str()));
         let value = |wanted: &str| fields.clone().find(|(name, _)| *name == wanted).map(|(_, value)| value);
-        let counts = fields.clone().filter_map(|(name, value)| Some((name, integer::<u64>(value)?)));
+        let counts =
+            fields.clone().filter_map(|(name, value)| Some((usual_counter_name(name), integer::<u64>(value)?)));
         let (known, others): (Vec<_>, Vec<_>) = counts.partition(|(name, _)| KNOWN.is_match(name));
         for (name, count) in others.into_iter().filter(|(name, count)| *count > 0 && LOSS.is_match(name)) {
             sink.unread(

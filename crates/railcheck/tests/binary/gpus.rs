@@ -1,5 +1,6 @@
-//! `test gpu`, `test storage` and `--gdr` on stand-ins for NVIDIA's libraries; and `test memory`.
+//! `test gpu`, `test storage` and `--gdr` on stand-ins for NVIDIA's and AMD's libraries; and `test memory`.
 
+use railcheck_lab::design::Design;
 use railcheck_lab::{Lab, or_skip, write_gpu_node};
 use railcheck_model::Gpu;
 
@@ -174,6 +175,57 @@ fn scatter_to_cqe_is_turned_off_only_on_mlx5_and_an_old_provider_is_refused() {
     assert!(!ran_in_gpu(&refused));
     assert!(refused.0["findings"].to_string().contains("MLX5_SCATTER_TO_CQE=0"), "{:#}", refused.0);
     assert!(ran_in_gpu(&gdr("MLX5_SCATTER_TO_CQE=0")));
+}
+
+#[test]
+fn amds_gpus_are_tested_through_hip_rocblas_and_rccl() {
+    let Some(lab) = or_skip(Lab::with_hosts(0)) else { return };
+    Design::named("mi300x-roce").unwrap().write_node(lab.folder(), 1, None).unwrap();
+    lab.sh("mkdir -p rocm/lib messages; mount --bind sys /sys").unwrap();
+    build_stand_ins(
+        &lab,
+        &[
+            ("hip", "rocm/lib/libamdhip64.so.6 -Wl,-soname,libamdhip64.so.6"),
+            ("rocblas", "rocm/lib/librocblas.so.4 -lm rocm/lib/libamdhip64.so.6"),
+            ("nccl", "rocm/lib/librccl.so.1"),
+            ("verbs", "libibverbs.so.1"),
+        ],
+    );
+    let with_rocm = |fault: &str, arguments: &str| {
+        let variables = "ROCM_PATH=$PWD/rocm NCCL_STAND_IN_FOLDER=$PWD/messages STAND_IN_FAULT=not-mlx5";
+        with(&lab, &format!("{variables} NCCL_STAND_IN={fault}"), arguments)
+    };
+    // The stand-in's copies to and from the host go at the speed of this machine.
+    let peer_copies = |report: &Report| -> Vec<String> {
+        let findings =
+            report.list("findings").iter().filter(|one| one["observed"].as_str().unwrap().starts_with("peer-copy"));
+        findings
+            .map(|one| format!("{} {}", one["subject"]["device"].as_str().unwrap(), one["why"].as_str().unwrap()))
+            .collect()
+    };
+    let slow = with_rocm("slow-peer", "test gpu --size 32MiB");
+    assert_eq!((slow.points("peer-copy").len(), slow.points("compute").len()), (2, 2), "{:#}", slow.0);
+    let rates = slow.points("peer-copy").iter().map(|point| point["bits_per_s"].as_f64().unwrap()).collect::<Vec<_>>();
+    assert!(rates[1] < 50e9 && rates[0] > 2.0 * rates[1], "{rates:?} {:?}", peer_copies(&slow));
+    for fault in ["bad-copy", "wrong-product"] {
+        assert!(faults(&with_rocm(fault, "test gpu --size 1MiB")).contains(&"data-corrupted 0000:26:00.0".to_owned()));
+    }
+    assert!(with_rocm("no-gpu", "test gpu").text(0, "observed").contains("/dev/kfd"));
+
+    let collective = with_rocm("", "test collective --library rccl --size 1MiB");
+    let text = collective.0.to_string();
+    assert!(text.contains("librccl.so.1") && text.contains("each use 1 link of 48 GB/s"), "{:#}", collective.0);
+
+    lab.sh(
+        "cd /sys/class/infiniband; mv bnxt_re0 standin0; rm bnxt_re*; echo InfiniBand > standin0/ports/1/link_layer",
+    )
+    .unwrap();
+    let gdr = with_rocm("", "test bandwidth --gdr --duration 100ms");
+    assert!(gdr.0["notes"].to_string().contains("mapped by dma-buf"), "{:#}", gdr.0);
+
+    // Reading xgmi_error clears it. A reader of this pipe would hang.
+    lab.sh("cd /sys/bus/pci/devices/0000:05:00.0; rm xgmi_error; mkfifo xgmi_error").unwrap();
+    with_rocm("", "check --area gpu").expect("good", &[]);
 }
 
 #[test]

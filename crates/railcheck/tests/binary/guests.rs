@@ -20,6 +20,7 @@ fn between_two_guests() {
     crate::watch::datagrams_find_loss_on_the_rdma_path(&lab);
     mpi_on_tcp_is_found_on_a_machine_with_rdma(&lab);
     planted_settings_each_end_in_their_finding(&lab);
+    the_code_for_efa_runs_on_unreliable_datagrams(&lab);
     a_peer_that_is_killed_mid_test_is_named(&lab);
 }
 
@@ -121,6 +122,30 @@ fn planted_settings_each_end_in_their_finding(lab: &Lab) {
     assert!(!report.points("bandwidth").is_empty(), "TCP stands in");
     lab.on("n2", "rdma link delete rxe0; ip link delete spare; rdma link add rxe0 type rxe netdev eth0").unwrap();
     lab.on("n2", "chmod a+rw /dev/infiniband/*").unwrap();
+}
+
+/// Nothing acknowledges a datagram, so the rate means nothing here.
+fn the_code_for_efa_runs_on_unreliable_datagrams(lab: &Lab) {
+    lab.sh("mkdir efa").unwrap();
+    build_stand_ins(lab, &[("efa_on_ud", "efa/libefa.so.1 -libverbs")]);
+    let on_both = |script: &str| ["n1", "n2"].map(|node| lab.on(node, script).unwrap());
+    on_both("rdma dev set rxe0 name efa_0");
+    lab.sh(&format!(
+        "for n in 1 2; do ssh n$n 'echo export LD_LIBRARY_PATH={}/efa > .bashrc'; done",
+        lab.folder().display()
+    ))
+    .unwrap();
+
+    let report =
+        run(lab, "diagnose --no-mpi --nodes n[1-2] --protocol rdma --link 1M --qp 2 --size 1KiB --duration 500ms");
+    assert_eq!(report.points("send-bandwidth")[0]["verified_bytes"], 2 * 1024, "{:#}", report.0);
+    assert_eq!(report.points("send-latency")[0]["verified_bytes"], 8);
+
+    drop_packets(lab, "udp dport 4791");
+    let report = run(lab, "test reach --nodes n[1-2] --protocol rdma");
+    assert!(report.expect("bad", &["pair-unreachable n1 n2"]).text(0, "next").contains("security group"));
+    lab.sh("nft flush ruleset; for n in 1 2; do ssh n$n rm .bashrc; done").unwrap();
+    on_both("rdma dev set efa_0 name rxe0");
 }
 
 fn a_peer_that_is_killed_mid_test_is_named(lab: &Lab) {

@@ -1,4 +1,4 @@
-//! The RDMA engine on a strict stand-in for an InfiniBand adapter: see stand_ins/verbs.c.
+//! The RDMA engine on strict stand-ins for an InfiniBand adapter and for EFA: see verbs.c and efa.c in stand_ins.
 
 use railcheck_lab::{Lab, or_skip};
 
@@ -55,4 +55,37 @@ fn faults_of_the_adapter_and_its_library_become_causes() {
         "{:#}",
         report.0
     );
+}
+
+#[test]
+fn efa_is_measured_by_writes_or_else_by_sends_and_its_silence_points_to_the_security_group() {
+    let Some(lab) = or_skip(Lab::with_hosts(0)) else { return };
+    let port = [("state", "4: ACTIVE"), ("link_layer", "Unknown"), ("gids/0", "fe80::1"), ("pkeys/0", "0xffff")];
+    write_files(&lab.folder().join("class/infiniband/rdmap79s0/ports/1"), &port);
+    build_stand_ins(&lab, &[("efa", "libibverbs.so.1 -Wl,-soname,libefa.so.1")]);
+    lab.sh("mount --bind class /sys/class").unwrap();
+
+    for (fault, flags, operation, size) in [
+        ("", "", "write", 65536),
+        ("", "--op read", "read", 65536),
+        ("no-write", "", "send", 8192),
+        ("no-rdma", "", "send", 8192),
+    ] {
+        let report = diagnose(&lab, fault, flags);
+        assert_eq!(rules(&report), [""; 0], "{:#}", report.0);
+        assert_eq!(report.points(&format!("{operation}-bandwidth"))[0]["verified_bytes"], 4 * size);
+        let latency = if operation == "read" { "read-latency" } else { "send-latency" };
+        assert_eq!(report.points(latency)[0]["verified_bytes"], 8);
+    }
+    for (fault, flags, words) in
+        [("no-rdma", "--op read", "has no RDMA read"), ("no-write", "--size 64KiB", "per send")]
+    {
+        let report = diagnose(&lab, fault, flags);
+        assert!(rules(&report) == ["test-failed"] && report.0.to_string().contains(words), "{:#}", report.0);
+    }
+    assert_eq!(rules(&diagnose(&lab, "corrupt", "")), ["data-corrupted"]);
+    for fault in ["blocked", "other-zone"] {
+        let report = diagnose(&lab, fault, "");
+        assert!(report.verdict() == "bad" && report.text(0, "next").contains("security group"), "{:#}", report.0);
+    }
 }

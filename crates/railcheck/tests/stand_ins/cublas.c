@@ -1,8 +1,8 @@
 /* A stand-in for cuBLAS, on top of that for the CUDA driver. It multiplies on the CPU, so keep the matrices small.
  * Faults: old-blas; and on the second GPU slow-product, wrong-product, and throttled, which is slow for 3 s in each 8. */
-#include <math.h>
-
 #include "stand_in.h"
+
+#include "product.h"
 
 enum { SUCCESS = 0, ARCH_MISMATCH = 8, OP_N = 0, R_32F = 0, R_16F = 2, COMPUTE_32F = 68, GEMM_DEFAULT = -1 };
 
@@ -14,24 +14,6 @@ typedef struct {
 } Handle;
 
 static int has(const Handle *handle, const char *fault) { return handle->device == 1 && planted(fault); }
-
-/* IEEE 754 binary16, for zero and normal numbers. */
-static float from_half(uint16_t half) {
-    float size = half & 0x7fff ? ldexpf(1024 + (half & 1023), (half >> 10 & 31) - 25) : 0;
-    return half >> 15 ? -size : size;
-}
-
-static float *multiply(const uint16_t *a, const uint16_t *b, int side) {
-    float *product = calloc(side * side, sizeof *product), *left = calloc(side * side, sizeof *left);
-    for (int place = 0; place < side * side; place++) left[place] = from_half(a[place]);
-    for (int column = 0; column < side; column++)
-        for (int k = 0; k < side; k++) {
-            float factor = from_half(b[k + column * side]);
-            for (int row = 0; row < side; row++) product[row + column * side] += left[row + k * side] * factor;
-        }
-    free(left);
-    return product;
-}
 
 int cublasCreate_v2(Handle **handle) {
     *handle = calloc(1, sizeof **handle);

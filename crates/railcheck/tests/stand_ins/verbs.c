@@ -2,7 +2,7 @@
  * A stand-in for libibverbs: one InfiniBand adapter that loops back inside the process.
  *
  * It covers what Soft-RoCE can't: LID addressing, small device limits, and queues that overflow as hardware's do.
- * A broken rule of the verbs API aborts the process. STAND_IN_FAULT plants a fault: no-rc (as EFA), corrupt or protection;
+ * A broken rule of the verbs API aborts the process. STAND_IN_FAULT plants a fault: no-rc, corrupt or protection;
  * or for a GPU's memory, peermem (no dma-buf), no-gdr (neither) or not-mlx5 (another vendor's adapter).
  * Linked with the soname libmlx5.so.1, it is its own provider too; with OLD_PROVIDER, one from before rdma-core 22.
  */
@@ -288,7 +288,7 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int a
 }
 
 struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t address, int file, int access) {
-    REQUIRE(offset == 0 && address & IN_GPU && (size_t)lseek(file, 0, SEEK_END) >= length);
+    REQUIRE(address & IN_GPU && (size_t)lseek(file, 0, SEEK_END) >= offset + length);
     errno = fault("peermem") || fault("no-gdr") ? EOPNOTSUPP : 0;
     return errno ? NULL : map(pd, (void *)(uintptr_t)address, length, access);
 }

@@ -54,6 +54,8 @@ pub(super) fn values_of(host: &Host) -> (SampleLayout, Vec<Option<i64>>) {
         values.add(&part, Channel::CELSIUS, false, gpu.celsius);
         values.add(&part, Channel::NVLINKS_UP, false, gpu.nvlinks.map(|[up, _]| up));
         values.add(&part, Channel::ECC_UNCORRECTED, true, gpu.uncorrected_errors);
+        values.add(&part, Channel::XGMI_LINKS_UP, false, gpu.xgmi.links.map(|[up, _]| up));
+        values.add(&part, Channel::XGMI_LINKS_DOWN, false, gpu.xgmi.links.map(|[_, down]| down));
         values.add(&part, Channel::NVLINK_RECOVERIES, true, gpu.nvlink_errors);
     }
     (values.0, values.1)

@@ -36,6 +36,9 @@ impl LatencyLimit {
         let hosts = evidence.hosts_by_node();
         let ports: Vec<&Port> =
             rail.members.iter().filter_map(|member| hosts.get(member.node.as_str())?.port_of(member)).collect();
+        if ports.iter().any(|port| port.is_efa() && !port.software) {
+            return Self::EFA;
+        }
         match ports.first().filter(|_| !ports.iter().any(|port| port.software)).map(|port| port.layer) {
             None => Self::KERNEL,
             Some(Some(LinkLayer::Ethernet)) => Self::ROCE,

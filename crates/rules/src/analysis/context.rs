@@ -16,6 +16,7 @@ use super::fabric::FabricView;
 use super::fabric::changes::FabricChanges;
 use super::hardware::{HardwareFinder, TestHardware};
 use super::job::JobCase;
+use super::makes::Makes;
 use super::messages::{self, Meaning};
 use super::rails::PairTable;
 use super::reach::RailReach;
@@ -64,6 +65,7 @@ pub(crate) struct Context<'a> {
     /// What a paste says of its hardware, apart from any one table.
     pub hardware: TestHardware,
     pub roles: Roles<'a>,
+    pub makes: Makes<'a>,
     pub reach: Vec<RailReach<'a>>,
     pub pair_tables: Vec<PairTable<'a>>,
     /// Of each rail that was measured, and of each table of pairs.
@@ -109,6 +111,7 @@ impl<'a> Context<'a> {
             grading,
             hardware,
             roles: Roles::of(evidence),
+            makes: Makes::new(evidence),
             reach: evidence.rails.iter().map(|rail| RailReach::new(evidence, rail)).collect(),
             pair_tables,
             bandwidth,

@@ -15,8 +15,12 @@ const SLOW_SHARE: f64 = 0.8;
 const SWITCHED_GPUS: u32 = 8;
 
 /// Words of a model's name; its PCIe generation, unless it has a faster link to the CPU; its NVLinks; and the GB/s of
-/// each, one way. From NVIDIA's data sheets. The first row that fits is used.
-const MODELS: [(&[&str], Option<u8>, u32, f64); 27] = [
+/// each, one way. AMD's have one XGMI link to each peer. From the vendors' data sheets. The first row that fits is used.
+const MODELS: [(&[&str], Option<u8>, u32, f64); 31] = [
+    (&["MI300X"], Some(5), 1, 64.0),
+    (&["MI325X"], Some(5), 1, 64.0),
+    (&["MI350X"], Some(5), 1, 76.8),
+    (&["MI355X"], Some(5), 1, 76.8),
     (&["GB200"], None, 18, 50.0),
     (&["GB300"], None, 18, 50.0),
     (&["GH200"], None, 0, 0.0),
@@ -112,7 +116,7 @@ fn median<'a>(copies: impl Iterator<Item = OnPath<'a>>) -> Option<BitRate> {
     stats::median(copies.map(|copy| rate(copy).0)).map(BitRate)
 }
 
-/// With whether it is that of NVLink.
+/// With whether it is that of NVLink or XGMI.
 fn best_link(first: &Observation, fastest: BitRate) -> Option<(Limit, bool)> {
     let model = first.conditions.job.gpu.as_ref()?.to_uppercase();
     let has = |word: &&str| model.split([' ', '-']).any(|own| own == *word);
@@ -121,6 +125,9 @@ fn best_link(first: &Observation, fastest: BitRate) -> Option<(Limit, bool)> {
         return Some((transfers::of_copies(Limit::pcie(PcieLink { generation: generation?, lanes: 16 }, None)), false));
     }
     let each = BitRate::gbit(8.0 * each);
+    if GpuVendor::of_model(&model) == GpuVendor::Amd {
+        return Some((transfers::over_xgmi(Some(each)), true));
+    }
     // A board of four GPUs has no switch, and gives each pair a third of the links.
     let is_mesh = first.conditions.job.ranks == Some(4) && each.0 < 300e9 && fastest <= each * f64::from(links / 3);
     Some((transfers::over_nvlink(if is_mesh { links / 3 } else { links }, Some(each)), true))

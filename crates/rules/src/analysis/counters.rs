@@ -39,8 +39,16 @@ pub(crate) fn is_damage(name: &str) -> bool {
 }
 
 /// Damage on the port's own cable.
-pub fn is_own_damage(name: &str) -> bool {
+pub(crate) fn is_own_damage(name: &str) -> bool {
     is_damage(name) && name != UPSTREAM_DAMAGE
+}
+
+/// Commands that an EFA device never completed. Its driver gives it no more after the first.
+pub(crate) const UNANSWERED_COMMANDS: &str = "no_completion_cmds";
+
+/// Whether its growth shows a fault of the port itself.
+pub fn is_fault_count(name: &str) -> bool {
+    is_own_damage(name) || name == UNANSWERED_COMMANDS
 }
 
 /// InfiniBand's PortCounters have 4, 8 or 16 bits, and stick at all ones.
@@ -60,7 +68,7 @@ pub(crate) fn describe_count(name: &str, count: u64) -> String {
 
 /// Waits, congestion marks, drops and resends: every other counter that is watched.
 pub(crate) fn is_congestion(name: &str) -> bool {
-    !is_damage(name) && name != LINK_DOWNS
+    !is_damage(name) && name != LINK_DOWNS && name != UNANSWERED_COMMANDS
 }
 
 /// Such as "symbol_error +12, port_rcv_errors +3"; None if no wanted counter rose.

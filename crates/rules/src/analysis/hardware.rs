@@ -129,6 +129,8 @@ pub(crate) struct HardwareFinder<'a> {
     common_slot: Option<Known<PcieLink>>,
     nccl_adapters: Option<Known<u32>>,
     nccl_nodes: Option<Known<u32>>,
+    /// Set if a tool shows an EFA device.
+    efa: Option<Known<Network>>,
     /// Of a paste that names just two: the one whose fastest port is the slower.
     slowest_host: Option<(String, LinkRate)>,
 }
@@ -181,13 +183,17 @@ impl<'a> HardwareFinder<'a> {
             let origin = log.network.as_ref().map(|(_, origin)| origin.clone()).unwrap_or_default();
             known(Some(count(log)), &Source::Tool { tool: "NCCL's log".to_owned(), origin })
         };
+        let efa_port = evidence.ports().find(|(_, port)| port.is_efa());
+        let efa = (efa_port.map(|(_, port)| source_of(evidence, port.origin.as_ref())))
+            .or(most_in_logs(|log| log.efa_devices.unwrap_or(0)).map(|count| count.source));
         Self {
+            efa: efa.map(|source| Known { value: Network::Efa, source }),
             evidence,
             hosts: evidence.hosts_by_node(),
             slowest_host: slowest_of_two(evidence),
             ports: HashMap::new(),
             common_slot: common_card.and_then(|card| slot(evidence, card)),
-            nccl_adapters: most_in_logs(|log| log.adapters.len() as u32),
+            nccl_adapters: most_in_logs(|log| log.efa_devices.unwrap_or(log.adapters.len() as u32)),
             nccl_nodes: most_in_logs(|log| log.node_count.unwrap_or(0)),
         }
     }
@@ -282,8 +288,7 @@ impl<'a> HardwareFinder<'a> {
         layer: Option<&Known<LinkLayer>>,
         link: Option<&Known<LinkRate>>,
     ) -> Option<Known<Network>> {
-        let is_efa_device =
-            place.device.as_ref().is_some_and(|name| name.starts_with("efa") || name.starts_with("rdmap"));
+        let is_efa_device = place.device.as_deref().and_then(AdapterFamily::of_device_name) == Some(AdapterFamily::Efa);
         let of_layer = layer.and_then(|layer| known(Some(Network::from(layer.value)), &layer.source));
         let (by_prose, by_tool): (Vec<Known<Network>>, Vec<Known<Network>>) =
             of_layer.into_iter().partition(|network| matches!(network.source, Source::Prose { .. }));
@@ -293,6 +298,7 @@ impl<'a> HardwareFinder<'a> {
         let has_lanes = |link: &&Known<LinkRate>| matches!(link.value, LinkRate::Lanes { .. });
         let candidates = [
             known(is_efa_device.then_some(Network::Efa), own),
+            self.efa.clone().filter(|_| test.protocol != Some(Protocol::Tcp)),
             by_tool.into_iter().next(),
             link.filter(has_lanes)
                 .filter(|link| matches!(link.source, Source::Flag(_)))

@@ -21,6 +21,7 @@ pub(crate) mod hardware;
 mod interval;
 pub(crate) mod job;
 pub(crate) mod link_status;
+pub(crate) mod makes;
 pub(crate) mod messages;
 pub(crate) mod mpi;
 pub(crate) mod platforms;

@@ -1,7 +1,7 @@
 //! The bus bandwidth that collectives can reach: inside a node by what its platform is known to do, and between nodes
 //! by their adapters.
 
-use railcheck_model::{BitRate, Bytes, Collective, Platform, Seconds, Site, three_digits};
+use railcheck_model::{BitRate, Bytes, Collective, Platform, Seconds, Site, counted, three_digits};
 
 use super::ceiling::Limit;
 use super::reference;
@@ -9,6 +9,16 @@ use super::reference;
 /// Smaller messages seldom reach the peak, unless they already take so long that start-up costs nothing.
 pub(crate) const LARGE: Bytes = Bytes::mib(512);
 pub(crate) const LONG: Seconds = Seconds(0.01);
+
+/// Of an all-to-all on more than two nodes. Oracle's healthy MI355X reach 95% of their adapters on two, and 79% on four.
+const INCAST_EFFICIENCY: f64 = 0.85;
+
+/// The adapters that a node's ranks keep busy. NCCL gives a rank one card, but aws-ofi-nccl all EFA devices of its GPU.
+pub(crate) fn adapters_in_use(adapters: u32, ranks: u32, is_efa: bool) -> u32 {
+    const GPUS_OF_AN_INSTANCE: u32 = 8;
+    let each = if is_efa { adapters.div_ceil(GPUS_OF_AN_INSTANCE) } else { 1 };
+    adapters.min(ranks.saturating_mul(each))
+}
 
 pub fn gigabytes(rate: BitRate) -> String {
     if rate.0 >= 8e8 {
@@ -35,10 +45,14 @@ pub(crate) fn known_rate(
     let rate =
         BitRate::gbit(8.0 * if collective == Collective::AllReduce { platform.all_reduce } else { platform.others? });
     let what = gpus.map_or(format!("{gpu} in one NVLink domain"), |gpus| format!("{gpus} x {gpu}"));
-    Some(KnownRate {
-        limit: Limit { rate, sum: format!("{what} are known to reach {}", gigabytes(rate)) },
-        size: platform.size.as_ref().map_or(LARGE, |size| size.value),
-    })
+    let limit = match gpus.filter(|_| platform.mesh) {
+        Some(gpus) => {
+            let (links, all) = (counted(gpus as usize - 1, "link"), rate * f64::from(gpus - 1));
+            Limit { rate: all, sum: format!("{what} each use {links} of {} = {}", gigabytes(rate), gigabytes(all)) }
+        }
+        None => Limit { rate, sum: format!("{what} are known to reach {}", gigabytes(rate)) },
+    };
+    Some(KnownRate { limit, size: platform.size.as_ref().map_or(LARGE, |size| size.value) })
 }
 
 /// The size that a test must reach for these GPUs' figures to hold, in one node and across several.
@@ -77,7 +91,15 @@ pub(crate) fn over_adapters(links: Limit, collective: Collective, ranks: Option<
                 ranks - 1,
                 gigabytes(rate)
             );
-            Some(Limit { rate, sum: if local > 1 { sum + &shared } else { sum } })
+            let sum = if local > 1 { sum + &shared } else { sum };
+            if local == 1 || ranks <= 2 * local {
+                return Some(Limit { rate, sum });
+            }
+            let rate = rate * INCAST_EFFICIENCY;
+            Some(Limit {
+                rate,
+                sum: format!("{sum}; x {INCAST_EFFICIENCY} as several nodes send to one = {}", gigabytes(rate)),
+            })
         }
         Collective::AllGatherV | Collective::AllToAllV => None,
     }

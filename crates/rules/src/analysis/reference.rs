@@ -16,7 +16,8 @@ pub(crate) fn platform<'a>(of_site: &'a [Platform], model: &str, gpus: Option<u3
     let has = |start: &String| {
         model.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.starts_with(&start.to_uppercase()))
     };
-    let fits = |row: &&Platform| row.gpus == gpus && row.gpu.iter().all(has) && !row.without.iter().any(has);
+    let has_count = |row: &Platform| row.gpus == gpus || (row.mesh && gpus >= Some(2) && gpus <= row.gpus);
+    let fits = |row: &&Platform| has_count(row) && row.gpu.iter().all(has) && !row.without.iter().any(has);
     of_site.iter().chain(&SHIPPED.platforms).find(fits)
 }
 

@@ -21,6 +21,10 @@ const NVLINK_EFFICIENCY: f64 = 0.8;
 const NVLINK: BitRate = BitRate::gbit(200.0);
 /// The four links of a bridge between two workstation cards.
 const BRIDGED_NVLINK: BitRate = BitRate::gbit(112.0);
+/// AMD gives 48 of 64 GB/s for an MI300X.
+const XGMI_EFFICIENCY: f64 = 0.75;
+/// For a driver that does not tell: an MI200's, each way. Later links are faster.
+const XGMI: BitRate = BitRate::gbit(400.0);
 
 pub(crate) fn subject(transfer: &Observation) -> Subject {
     place_subject(transfer.subject.start())
@@ -47,6 +51,7 @@ pub(crate) fn copy_limit(evidence: &Evidence, copy: &Observation) -> Option<Limi
     }
     match copy.conditions.route.nvlinks {
         0 => over_pcie(evidence, copy),
+        _ if copy.conditions.route.over_xgmi => Some(over_xgmi(copy.conditions.route.nvlink_rate)),
         links => Some(over_nvlink(links, copy.conditions.route.nvlink_rate)),
     }
 }
@@ -55,6 +60,12 @@ pub(super) fn over_nvlink(links: u32, reported: Option<BitRate>) -> Limit {
     let each = reported.unwrap_or(if links == 4 { BRIDGED_NVLINK } else { NVLINK });
     let rate = each * (f64::from(links) * NVLINK_EFFICIENCY);
     Limit { rate, sum: format!("{links} NVLinks x {} x {NVLINK_EFFICIENCY} = {}", gigabytes(each), gigabytes(rate)) }
+}
+
+pub(super) fn over_xgmi(reported: Option<BitRate>) -> Limit {
+    let link = reported.unwrap_or(XGMI);
+    let rate = link * XGMI_EFFICIENCY;
+    Limit { rate, sum: format!("an XGMI link of {} x {XGMI_EFFICIENCY} = {}", gigabytes(link), gigabytes(rate)) }
 }
 
 fn over_pcie(evidence: &Evidence, copy: &Observation) -> Option<Limit> {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use railcheck_model::{Invocation, Subject};
 
+use crate::analysis::makes::Make;
+
 pub struct Remedy {
     pub when: &'static str,
     /// A template, with commands between backticks:
@@ -13,6 +15,8 @@ pub struct Remedy {
     /// - `{options}` is this run's options for a test of links, such as `--link`.
     /// - `{run}` is this run's id, and `{command}` the job that it wrapped.
     /// - `[[A||B]]` is the first choice whose values are all known, and `[[A]]` is A or nothing.
+    /// - `{if=amd}` is an empty value that is known only for such hardware: see [`Make::is`]. A choice for NVIDIA or
+    ///   Mellanox comes first, since the manual shows only the first.
     ///
     /// Outside a command, an unknown node, device or peer is put in words. A sentence with any other unknown value is left out.
     pub action: &'static str,
@@ -22,6 +26,7 @@ pub struct Remedy {
 pub(super) struct Values<'a> {
     pub named: &'a [(&'a str, String)],
     pub invocation: &'a Invocation,
+    pub make: Make,
 }
 
 impl Remedy {
@@ -29,7 +34,11 @@ impl Remedy {
     pub fn generic(&self) -> String {
         let capitals = |name: &str, _: bool| match name.strip_prefix("target=") {
             Some(nodes) => Some(format!(" --nodes {}", nodes.to_uppercase())),
-            None if name == "options" => Some(String::new()),
+            None if ["options", "if=nvidia", "if=mellanox", "if=cabled"].contains(&name) => Some(String::new()),
+            None if name == "if=amd" => Some("On AMD: ".to_owned()),
+            None if name == "if=efa" => Some("On EFA: ".to_owned()),
+            None if name == "if=broadcom" => Some("On Broadcom: ".to_owned()),
+            None if name == "if=pollara" => Some("On Pollara: ".to_owned()),
             None => Some(name.to_uppercase()),
         };
         fill(self.action, &capitals)
@@ -43,6 +52,9 @@ impl Values<'_> {
 
     /// Values come from nodes and pastes and land in commands that people copy, so they are quoted for the shell.
     fn get(&self, name: &str) -> Option<String> {
+        if let Some(make) = name.strip_prefix("if=") {
+            return self.make.is(make).then(String::new);
+        }
         let Invocation { run, is_local, launcher_flags, link_flags, command } = self.invocation;
         let words = |words: &[String]| words.iter().map(|word| format!(" {}", shell_word(word))).collect::<String>();
         match (name, name.strip_prefix("target=")) {
@@ -73,16 +85,21 @@ pub(super) fn values_of(subject: &Subject) -> Vec<(&'static str, String)> {
     all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-pub(crate) fn fill_with_subject(template: &str, subject: &Subject) -> String {
-    Values { named: &values_of(subject), invocation: &Invocation::default() }.fill(template)
+pub(crate) fn fill_with_subject(template: &str, subject: &Subject, make: Make) -> String {
+    Values { named: &values_of(subject), invocation: &Invocation::default(), make }.fill(template)
 }
 
 /// With what an entry of the catalogue of messages captured. Outside a command, that needs no quotes.
-pub(super) fn fill_with_values(template: &str, subject: &Subject, values: &BTreeMap<String, String>) -> String {
+pub(super) fn fill_with_values(
+    template: &str,
+    subject: &Subject,
+    make: Make,
+    values: &BTreeMap<String, String>,
+) -> String {
     let mut named: Vec<(&str, String)> = values_of(subject);
     named.extend(values.iter().map(|(name, value)| (name.as_str(), value.clone())));
-    let values = Values { named: &named, invocation: &Invocation::default() };
-    fill(template, &|name, needs_value| match needs_value {
+    let values = Values { named: &named, invocation: &Invocation::default(), make };
+    fill(template, &|name, needs_value| match needs_value || name.starts_with("if=") {
         true => values.get(name),
         false => {
             let plain = named.iter().find(|(known, _)| *known == name).map(|(_, value)| value.replace('`', "'"));
@@ -147,7 +164,7 @@ mod tests {
 
     fn filled(template: &str, named: &[(&'static str, &str)], invocation: &Invocation) -> String {
         let named: Vec<_> = named.iter().map(|(name, value)| (*name, value.to_string())).collect();
-        Values { named: &named, invocation }.fill(template)
+        Values { named: &named, invocation, make: Make::default() }.fill(template)
     }
 
     #[test]
@@ -157,6 +174,14 @@ mod tests {
         assert_eq!(filled(template, &[], &none), "On the node, run `lspci`. Ask its peer.");
         let all = [("node", "a"), ("device", "d"), ("peer", "b")];
         assert_eq!(filled(template, &all, &none), "On a, run `lspci -s d`. Then `ping a`. Ask b.");
+    }
+
+    #[test]
+    fn advice_for_another_vendor_is_left_out() {
+        let template = "Run [[{if=nvidia}`a`||`b`]]. {if=mellanox}Read `c`. {if=efa}Ask AWS.";
+        let make = Make { gpu: railcheck_model::GpuVendor::Amd, adapter: railcheck_model::AdapterFamily::Efa };
+        assert_eq!(fill_with_subject(template, &Subject::default(), Make::default()), "Run `a`. Read `c`.");
+        assert_eq!(fill_with_subject(template, &Subject::default(), make), "Run `b`. Ask AWS.");
     }
 
     #[test]

@@ -58,7 +58,7 @@ impl Assessments {
             (rule.check)(context, &mut assessor);
             super::messages::report_messages(context, rule, &mut assessor);
             super::incidents::report_incidents(context, rule, &mut assessor);
-            let assessed = assessor.finish(&context.evidence.invocation);
+            let assessed = assessor.finish(context);
             let Coverage { passed, failed, not_assessed, .. } = assessed.coverage;
             if context.evidence.purpose == Purpose::Watch && context.evidence.watch.is_none() {
                 // A watch judges every change, and logs only its incidents.

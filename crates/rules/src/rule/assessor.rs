@@ -6,6 +6,7 @@ use railcheck_model::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Assessed, Draft, Remedy, Rule};
+use crate::analysis::Context;
 use crate::analysis::hardware::Assumption;
 use crate::analysis::subjects::host_subject;
 
@@ -144,7 +145,7 @@ impl<'a> Assessor<'a> {
     }
 
     /// Keeps the worst that the rule said of each subject.
-    pub(super) fn finish(mut self, invocation: &Invocation) -> Assessed {
+    pub(super) fn finish(mut self, context: &Context) -> Assessed {
         let mut places: FxHashMap<Subject, usize> = FxHashMap::default();
         let mut worst: Vec<Draft> = Vec::new();
         let mut advice = Vec::new();
@@ -152,7 +153,7 @@ impl<'a> Assessor<'a> {
             if let Some(harmless) = draft.harmless {
                 let text = format!("{} ({}); {harmless}", self.rule.title, draft.finding.observed);
                 self.notes.push(Note::new(self.rule.id, text));
-                advice.push(draft.finish(invocation));
+                advice.push(draft.finish(context));
                 continue;
             }
             match places.entry(draft.finding.subject.clone()) {
@@ -183,7 +184,7 @@ impl<'a> Assessor<'a> {
             passed_in: passes.iter().map(|pass| pass.category).collect(),
             passed_nodes: passes.iter().filter_map(|pass| pass.subject.node.clone()).collect(),
             conditions: conditions.flatten().cloned().collect(),
-            findings: worst.into_iter().map(|draft| draft.finish(invocation)).collect(),
+            findings: worst.into_iter().map(|draft| draft.finish(context)).collect(),
             advice,
             notes: self.notes,
             skipped: self.skipped,

@@ -4,6 +4,7 @@ use railcheck_model::*;
 
 use super::advice::{Values, values_of};
 use super::{Remedy, Rule};
+use crate::analysis::Context;
 use crate::analysis::hardware::Assumption;
 
 pub(crate) struct Draft {
@@ -175,9 +176,10 @@ impl Draft {
         self.finding.when = self.finding.when.into_iter().chain(other.finding.when).reduce(When::and);
     }
 
-    pub(super) fn finish(mut self, invocation: &Invocation) -> Finding {
+    pub(super) fn finish(mut self, context: &Context) -> Finding {
         self.values.extend(values_of(&self.finding.subject));
-        self.finding.next += &Values { named: &self.values, invocation }.fill(self.action);
+        let (invocation, make) = (&context.evidence.invocation, context.makes.of(&self.finding.subject));
+        self.finding.next += &Values { named: &self.values, invocation, make }.fill(self.action);
         if self.others > 0 {
             self.finding.observed += &format!(" (and in {})", counted(self.others, "more place"));
         }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::advice::fill_with_values;
 use super::{Assessor, Draft, Kind, Rule};
 use crate::analysis::Context;
+use crate::analysis::makes::Make;
 use crate::analysis::messages::Meaning;
 
 /// Of the other kinds of message with the same rule and subject.
@@ -33,7 +34,9 @@ pub(super) fn report_messages(context: &Context, rule: &Rule, out: &mut Assessor
         // A node's own log has the troubles of every job since it booted.
         let is_in_audit =
             first.event.origin.file == KERNEL_LOG && (rule.kind == Kind::Job || first.verdict == Verdict::Unknown);
-        report_meaning(out, first).observed(observed).note_unless(!is_in_audit, "that shows no fault of the node");
+        report_meaning(context, out, first)
+            .observed(observed)
+            .note_unless(!is_in_audit, "that shows no fault of the node");
     }
 }
 
@@ -42,9 +45,10 @@ fn quote(meaning: &Meaning) -> String {
     if event.count > 1 { format!("{} ({} such lines)", event.text, event.count) } else { event.text.clone() }
 }
 
-pub(crate) fn report_meaning<'a>(out: &'a mut Assessor, meaning: &Meaning) -> &'a mut Draft {
-    let fill = |template: &str| fill_with_values(template, &meaning.subject, &meaning.event.values);
-    out.report_with(meaning.verdict, meaning.subject.clone(), &meaning.entry.id, fill(&meaning.next))
+pub(crate) fn report_meaning<'a>(context: &Context, out: &'a mut Assessor, meaning: &Meaning) -> &'a mut Draft {
+    let make = context.makes.of(&meaning.subject);
+    let next = fill_with_values(&meaning.next, &meaning.subject, make, &meaning.event.values);
+    out.report_with(meaning.verdict, meaning.subject.clone(), &meaning.entry.id, next)
         .category(Category::Configuration)
         .observed(quote(meaning))
         .expected("no such message")
@@ -54,5 +58,5 @@ pub(crate) fn report_meaning<'a>(out: &'a mut Assessor, meaning: &Meaning) -> &'
 }
 
 pub(crate) fn explanation(meaning: &Meaning) -> String {
-    fill_with_values(&meaning.why, &meaning.subject, &meaning.event.values)
+    fill_with_values(&meaning.why, &meaning.subject, Make::default(), &meaning.event.values)
 }

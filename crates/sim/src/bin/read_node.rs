@@ -10,8 +10,9 @@ use railcheck_model::{Area, Scope, Subnet};
 fn main() -> Result<()> {
     let folder = PathBuf::from(std::env::args().nth(1).context("usage: read_node FOLDER")?);
     let scope = Scope { areas: Area::ALL.iter().copied().collect(), ..Scope::default() };
-    let mut host = railcheck_collect::host(&Root::saved(&folder)?, &scope);
-    railcheck_collect::read_gpu_states(&mut host.gpus, Duration::from_secs(60));
+    let root = Root::saved(&folder)?;
+    let mut host = railcheck_collect::host(&root, &scope);
+    railcheck_collect::read_gpu_states(&root, &mut host.gpus, Duration::from_secs(60));
     host.skipped.retain(|skipped| skipped.what != "the GPUs' state");
     for line in std::fs::read_to_string(folder.join("addresses"))?.lines() {
         let [name, address, prefix] = line.split(' ').collect::<Vec<&str>>()[..] else { continue };

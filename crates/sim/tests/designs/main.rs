@@ -9,7 +9,7 @@ use network::Cluster;
 use railcheck_lab::design::{Cards, Design, Fault};
 use railcheck_model::{Evidence, Finding, Grading, Judgement, Verdict};
 
-const FAULTS: [(Fault, &str); 7] = [
+const FAULTS: [(Fault, &str); 12] = [
     (Fault::PortDown, "port-down"),
     (Fault::BondMemberDown, "bond-member-down"),
     (Fault::NarrowSlot, "pcie-link-narrow"),
@@ -17,6 +17,11 @@ const FAULTS: [(Fault, &str); 7] = [
     (Fault::GpuNeedsReset, "gpu-reset-required"),
     (Fault::NvlinksDown, "nvlink-down"),
     (Fault::FabricUnhealthy, "nvlink-fabric-unhealthy"),
+    (Fault::XgmiLinkDown, "xgmi-link-down"),
+    (Fault::GpuMemoryErrors, "gpu-memory-errors"),
+    (Fault::GpuMissing, "gpu-lost"),
+    (Fault::AdapterMissing, "adapter-missing"),
+    (Fault::EfaSilent, "efa-errors"),
 ];
 
 /// Collects every mismatch, so that one run shows the whole table.
@@ -100,6 +105,16 @@ impl Table {
         };
         self.expect("a slow port", &slowed(2..3), Verdict::Bad, &["slow-node n3"]);
         self.expect("a slow rail", &slowed(0..network::NODES), Verdict::Bad, &["bandwidth-low"]);
+        if design.cards.iter().any(Cards::is_efa) {
+            let mut blocked = cluster.clone();
+            blocked.is_blocked = true;
+            let judgement =
+                self.expect("a security group", &blocked.diagnose(false), Verdict::Bad, &["pair-unreachable"]);
+            if judgement.exclude.is_some() || !judgement.findings.iter().all(|one| one.next.contains("security group"))
+            {
+                self.note("a security group", format!("{:?}", judgement.findings.first()));
+            }
+        }
         let mut split = cluster.clone();
         split.spine_is_dead = true;
         // Subnets that nothing has ever crossed between may be apart by design.

@@ -20,13 +20,16 @@ pub(crate) struct Cluster {
     libraries: Arc<TempDir>,
     pub nodes: Vec<(Host, Vec<Wire>)>,
     pub spine_is_dead: bool,
+    /// No packet passes, as with a security group that does not allow EFA.
+    pub is_blocked: bool,
 }
 
 impl Cluster {
     pub(crate) fn of(design: &Design) -> Self {
         let libraries = Arc::new(TempDir::new().unwrap());
         build_nvml(libraries.path()).unwrap();
-        let mut cluster = Self { design: design.clone(), libraries, nodes: Vec::new(), spine_is_dead: false };
+        let mut cluster =
+            Self { design: design.clone(), libraries, nodes: Vec::new(), spine_is_dead: false, is_blocked: false };
         let count = if design.cards.is_empty() { 1 } else { NODES };
         cluster.nodes = (1..=count).map(|number| cluster.read(number, None)).collect();
         cluster
@@ -137,11 +140,15 @@ impl Cluster {
 
     fn outcome(&self, test: LinkTest, [from, to]: [&Wire; 2], gbit: f64) -> Outcome {
         let crosses_spine = from.leaf != to.leaf;
+        if self.is_blocked {
+            return Outcome::Failed(Failure::new(Cause::NoAnswer, "completion status 20").at(End::From));
+        }
         if from.network != to.network || (self.spine_is_dead && crosses_spine) {
             return Outcome::Failed(Failure::new(Cause::RetryExceeded, "completion status 12").at(End::From));
         }
         // Typical of ib_write_lat through one switch, and through three.
         let microseconds = match (from.is_ethernet, crosses_spine) {
+            _ if from.is_efa => 17.0,
             (false, false) => 1.6,
             (false, true) => 2.4,
             (true, false) => 2.9,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use railcheck_model::*;
-use railcheck_rules::watch::is_own_damage;
+use railcheck_rules::watch::is_fault_count;
 
 use super::link::Link;
 use super::{Meaning, Node};
@@ -105,7 +105,7 @@ impl Node {
             (Some(link), _, Channel::SENT_BYTES) => Meaning::Bytes(link, 0),
             (Some(link), _, Channel::RECEIVED_BYTES) => Meaning::Bytes(link, 1),
             (Some(link), _, Channel::CORRECTED_BITS) => Meaning::Corrections(link),
-            (Some(link), _, name) if is_own_damage(name) => Meaning::Damage(link),
+            (Some(link), _, name) if is_fault_count(name) => Meaning::Damage(link),
             (_, Some(gpu), Channel::NVLINK_RECOVERIES) => Meaning::NvlinkRecoveries(gpu),
             (_, Some(gpu), _) => Meaning::Gpu(gpu),
             _ if part.kind == PartKind::Pci && channel.is_counter => Meaning::Pcie,

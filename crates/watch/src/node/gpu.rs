@@ -25,6 +25,11 @@ pub(super) fn update(gpu: &mut Gpu, name: &str, old: Option<i64>, value: i64, he
         Channel::ECC_UNCORRECTED => gpu.uncorrected_errors = value.try_into().ok(),
         Channel::NVLINKS_UP => gpu.nvlinks.get_or_insert_default()[0] = small.unwrap_or(0),
         Channel::NVLINKS_DOWN => gpu.nvlinks.get_or_insert_default()[1] = small.unwrap_or(0),
+        Channel::XGMI_LINKS_UP => gpu.xgmi.links.get_or_insert_default()[0] = small.unwrap_or(0),
+        Channel::XGMI_LINKS_DOWN => gpu.xgmi.links.get_or_insert_default()[1] = small.unwrap_or(0),
+        Channel::XGMI_NEIGHBOURS => gpu.xgmi.neighbours = small,
+        Channel::XGMI_UNCORRECTED => gpu.xgmi.uncorrected_errors = value.try_into().ok(),
+        Channel::SLOWDOWN_CELSIUS => gpu.slowdown_celsius = small,
         Channel::IN_FABRIC => gpu.in_fabric = Some(value != 0),
         Channel::FABRIC_PROBLEMS => {
             let problems = FabricProblem::ALL.iter().copied().filter(|problem| value >> *problem as i64 & 1 == 1);

@@ -51,7 +51,7 @@ impl Session<'_> {
                 track,
                 flows: ring(live.len(), number).map(|(from, to)| (live[from], live[to])).collect(),
                 test: LinkTest::Bandwidth,
-                size: settings::size(self.request, TestKind::Bandwidth, *protocol),
+                size: settings::size(self.request, TestKind::Bandwidth, track),
                 duration: duration.into(),
                 conditions: Conditions { parallel: Some(track.parallel), memory, ..Conditions::default() },
             });

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use railcheck_collect::watch::uptime;
 use railcheck_fleet::WatchOrder;
 use railcheck_model::*;
-use railcheck_rules::watch::is_own_damage;
+use railcheck_rules::watch::is_fault_count;
 use railcheck_watch::{Millis, Output, Settings, Watch};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
@@ -90,7 +90,7 @@ impl Vitals {
                 let all = view.layout.channels.iter().zip(&view.values);
                 all.filter(move |(channel, _)| is_wanted(&channel.name)).filter_map(|(_, value)| *value)
             };
-            let sum = values(|name| is_own_damage(name) || name == Channel::LINK_DOWNS).reduce(i64::saturating_add);
+            let sum = values(|name| is_fault_count(name) || name == Channel::LINK_DOWNS).reduce(i64::saturating_add);
             let before = std::mem::replace(&mut self.errors[node], sum);
             let errors = sum.map(|sum| sum.saturating_sub(before.unwrap_or(sum)).max(0));
             self.readings.push(Reading {

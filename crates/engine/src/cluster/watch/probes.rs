@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use railcheck_bench::Adapter;
 use railcheck_bench::mesh::ProbePlan;
 use railcheck_fleet::rails::Rails;
-use railcheck_model::{ClusterRequest, Endpoint, Evidence, Host, Protocol, Rail, Site, Skipped};
+use railcheck_model::{Cause, ClusterRequest, Endpoint, Evidence, Failure, Host, Protocol, Rail, Site, Skipped};
 use railcheck_rules::Roles;
 use railcheck_watch::Watch;
 
@@ -119,7 +119,13 @@ impl<'a> Probes<'a> {
 
     fn add_adapter(&mut self, place: usize, member: &Endpoint, protocol: Protocol, rail: usize) -> bool {
         let Some(host) = &self.hosts[place] else { return false };
-        match settings::adapter(host, member, protocol, &self.request.test, self.site.as_ref()) {
+        let adapter = match host.port_of(member).is_some_and(|port| port.is_efa()) {
+            true => {
+                Err(Failure::new(Cause::Setup, "EFA can't wake a receiver for single packets, which timing them needs"))
+            }
+            false => settings::adapter(host, member, protocol, &self.request.test, self.site.as_ref()),
+        };
+        match adapter {
             Ok(adapter) => self.adapters[place].push((rail, adapter)),
             Err(failure) => {
                 let what = format!("probes on {}", member.device.as_deref().unwrap_or_default());

@@ -21,6 +21,9 @@ impl Node<'_> {
             self.tree.write(&folder, &[("mtu", &mtu), ("speed", if is_up { &megabits } else { "-1" })])?;
             anyhow::Ok(folder)
         };
+        if cards.is_efa() {
+            return Ok(None);
+        }
         if !cards.is_ethernet() {
             let folder = write(&device.folder, &format!("ib{serial}"), false)?;
             return self.tree.write(&folder, &[("type", ARPHRD_INFINIBAND), ("mtu", "2044")]).map(|()| None);

@@ -4,7 +4,7 @@ use std::net::Ipv6Addr;
 
 use anyhow::Result;
 
-use super::{Device, Network, Node};
+use super::{Device, Driver, Fault, Network, Node};
 
 /// Those of mlx5 that railcheck reads.
 const COUNTERS: [(&str, &str); 2] = [
@@ -22,6 +22,18 @@ const COUNTERS: [(&str, &str); 2] = [
     ),
 ];
 
+/// Of Linux 6.8, which has none of mlx5's names.
+const BROADCOM_COUNTERS: [(&str, &str); 1] = [(
+    "hw_counters",
+    "rx_pkts rx_bytes tx_pkts tx_bytes rx_roce_discards tx_roce_discards max_retry_exceeded to_retransmits \
+     seq_err_naks_rcvd oos_drop_count rx_ecn_marked_pkts rx_cnp_pkts",
+)];
+const EFA_COUNTERS: [(&str, &str); 1] = [(
+    "hw_counters",
+    "rx_pkts rx_bytes tx_pkts tx_bytes rx_drops rdma_read_wr_err rdma_write_wr_err retrans_pkts retrans_timeout_events \
+     unresponsive_remote_events impaired_remote_conn_events",
+)];
+
 fn groups(address: Ipv6Addr) -> String {
     address.segments().map(|group| format!("{group:04x}")).join(":")
 }
@@ -33,7 +45,16 @@ impl Node<'_> {
         let folder = self.write_card_files(device, &device.name)?;
         let port = format!("{folder}/ports/1");
         self.write_port(device, &port, &cards.rate)?;
-        for (folder, names) in COUNTERS {
+        let counters: &[(&str, &str)] = match cards.driver {
+            Driver::Mlx5 => &COUNTERS,
+            Driver::BnxtRe => &BROADCOM_COUNTERS,
+            Driver::Efa => &EFA_COUNTERS,
+        };
+        if cards.is_efa() {
+            let unanswered = if device.fault == Some(Fault::EfaSilent) { "1" } else { "0" };
+            tree.write(&folder, &[("hw_counters/no_completion_cmds", unanswered), ("hw_counters/cmds_err", "0")])?;
+        }
+        for (folder, names) in counters {
             tree.write(&format!("{port}/{folder}"), &names.split(' ').map(|name| (name, "0")).collect::<Vec<_>>())?;
         }
         let verbs = format!("uverbs-{}", device.name);
@@ -77,16 +98,26 @@ impl Node<'_> {
             if cards.socket_direct { &cards.addresses[0] } else { device.folder.rsplit('/').next().unwrap_or("") };
         let card = usize::from_str_radix(&address[..7].replace(':', ""), 16)? % 0xfff;
         let system_guid = groups(Ipv6Addr::from_bits(self.guid(card).into()));
-        self.tree.write(
-            &folder,
-            &[
+        let guid = ("sys_image_guid", &system_guid[20..]);
+        let files: &[(&str, &str)] = match cards.driver {
+            Driver::Mlx5 => &[
                 ("hca_type", &cards.chip),
                 ("board_id", &cards.board),
                 ("fw_ver", "28.43.2026"),
                 ("node_type", "1: CA"),
-                ("sys_image_guid", &system_guid[20..]),
+                guid,
             ],
-        )?;
+            Driver::BnxtRe => &[
+                ("hca_type", "Broadcom NetXtreme-C/E RoCE Driver HCA"),
+                ("fw_ver", "230.2.49.0"),
+                ("node_type", "1: CA"),
+                guid,
+            ],
+            Driver::Efa => {
+                &[("fw_ver", "0.0.0.0"), ("node_type", "7: unspecified"), ("sys_image_guid", "0000:0000:0000:0000")]
+            }
+        };
+        self.tree.write(&folder, files)?;
         self.tree.link(&folder, "device", &device.folder)?;
         self.tree.link("sys/class/infiniband", name, &folder)?;
         Ok(folder)
@@ -95,7 +126,7 @@ impl Node<'_> {
     fn write_port(&self, device: &Device, folder: &str, rate: &str) -> Result<()> {
         let is_ethernet = device.cards.is_ethernet();
         let [lid, manager] = match device.cards.network {
-            _ if is_ethernet => [0, 0],
+            _ if is_ethernet || device.cards.is_efa() => [0, 0],
             _ if !device.is_up => [0xffff, 0],
             Network::Infiniband(manager) => [100 * self.number + device.serial, manager.into()],
             _ => [1 + device.serial, 1],
@@ -106,6 +137,11 @@ impl Node<'_> {
             (false, true) => ["1: DOWN", "3: Disabled", "40 Gb/sec (4X QDR)"],
             (false, false) => ["1: DOWN", "2: Polling", "10 Gb/sec (4X SDR)"],
         };
+        let layer = match device.cards.driver {
+            Driver::Efa => "Unknown",
+            _ if is_ethernet => "Ethernet",
+            _ => "InfiniBand",
+        };
         let gid = if is_ethernet { Ipv6Addr::UNSPECIFIED } else { self.link_local(device) };
         self.tree.write(
             folder,
@@ -113,7 +149,7 @@ impl Node<'_> {
                 ("state", state),
                 ("phys_state", physical),
                 ("rate", rate),
-                ("link_layer", if is_ethernet { "Ethernet" } else { "InfiniBand" }),
+                ("link_layer", layer),
                 ("lid", &format!("{lid:#x}")),
                 ("sm_lid", &format!("{manager:#x}")),
                 ("pkeys/0", "0xffff"),

@@ -167,7 +167,10 @@ impl NcclTests {
         if sink.has_room(table.job.hosts.len(), MAX_NODES, "further nodes of a collective were not counted") {
             table.job.hosts.insert(excerpt(&rank[3]));
         }
-        table.job.gpu = table.job.gpu.take().or(rank.get(4).map(|model| excerpt(model.as_str())));
+        // HIP gives no name, or this one, to a model that its table of names lacks.
+        let model =
+            rank.get(4).map(|model| model.as_str()).filter(|model| !["", "AMD Radeon Graphics"].contains(model));
+        table.job.gpu = table.job.gpu.take().or(model.map(excerpt));
     }
 
     fn end_row(&mut self, sink: &mut Sink) {

@@ -6,7 +6,9 @@ use railcheck_model::*;
 
 use super::launch::{Launch, step_of};
 use crate::analysis::ceiling::{Ceiling, Limit, pcie_limits};
-use crate::analysis::platforms::{LARGE, LONG, gigabytes, has_nvlink_between_nodes, known_rate, over_adapters};
+use crate::analysis::platforms::{
+    LARGE, LONG, adapters_in_use, gigabytes, has_nvlink_between_nodes, known_rate, over_adapters,
+};
 use crate::analysis::sharing::function_of;
 use crate::analysis::slots::slots_of_port;
 
@@ -182,7 +184,8 @@ fn links(evidence: &Evidence, launch: Launch) -> Option<Limit> {
         let slowest = cards.values().filter_map(|ports| card_limit(evidence, host, ports)).reduce(Limit::lower)?;
         let ports_each = cards.values().map(Vec::len).min()? as u32;
         let count = evidence.stated.nics.map_or(cards.len() as u32, |nics| nics.div_ceil(ports_each));
-        Some(slowest.times(count.min(launch.ranks_per_node())))
+        let is_efa = !launch.is_on_mpi() && host.ports.iter().any(Port::is_efa);
+        Some(slowest.times(adapters_in_use(count, launch.ranks_per_node(), is_efa)))
     };
     let mut each: Vec<Limit> = launch.nodes.iter().map(of_node).collect::<Option<_>>()?;
     each.sort_by(|a, b| a.rate.0.total_cmp(&b.rate.0));

@@ -5,7 +5,7 @@ use railcheck_model::{BitRate, Bytes, Collective, Grading, Platform, Seconds};
 use super::{Locality, RateGrade, RateStanding, TimeGrade, TimeStanding};
 use crate::analysis::ceiling::{Framing, IMPOSSIBLE_SHARE, LatencyLimit, Limit};
 use crate::analysis::curve;
-use crate::analysis::hardware::{Assumption, TestHardware, assume};
+use crate::analysis::hardware::{Assumption, Network, TestHardware, assume};
 use crate::analysis::platforms::{self, LARGE, LONG};
 use crate::analysis::table::Table;
 
@@ -119,12 +119,13 @@ impl Grader<'_> {
         let slot = assume(&mut self.assumptions, "PCIe link", &hardware.pcie).map(|pcie| Limit::pcie(pcie, None));
         let link = Limit::link(link, hardware.layer, Framing::rdma(hardware.layer, hardware.mtu));
         // NCCL joins the two ports of a card.
-        let is_dual =
-            hardware.nics.as_ref().zip(local).is_some_and(|(nics, local)| local >= 4 && nics.value == 2 * local);
+        let is_efa = hardware.network.as_ref().is_some_and(|network| network.value == Network::Efa);
+        let is_dual = !is_efa
+            && hardware.nics.as_ref().zip(local).is_some_and(|(nics, local)| local >= 4 && nics.value == 2 * local);
         let one = slot.into_iter().fold(link.times(if is_dual { 2 } else { 1 }), Limit::lower);
         // A GPU drives one card. With no count, only a result under one link's rate is surely low.
         let nics = assume(&mut self.assumptions, "number of adapters per node", &hardware.nics)
-            .map(|nics| nics.min(local.unwrap_or(nics)));
+            .map(|nics| platforms::adapters_in_use(nics, local.unwrap_or(nics), is_efa));
         let is_surely_low = hardware.nodes.is_some() && self.rate / one.rate < self.grading.fair;
         let Some(nics) = nics.or((local == Some(1) || is_surely_low).then_some(1)) else {
             return RateStanding::NoHardware;

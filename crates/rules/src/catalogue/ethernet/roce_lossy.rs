@@ -21,7 +21,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const REMEDY: Remedy = Remedy {
     when: "Always",
-    action: "Set up PFC and ECN for RoCE's traffic class on {node}[[ (`mlnx_qos -i {device}`)]] and on the \
+    action: "Set up PFC and ECN for RoCE's traffic class on {node}[[{if=mellanox} (`mlnx_qos -i {device}`)||{if=broadcom} (with `bnxt_setupcc.sh`)||{if=pollara} (with `nicctl`)|| (`dcb pfc show dev {device}`)]] and on the \
         switches.",
 };
 

@@ -8,7 +8,7 @@ pub(crate) const RULE: Rule = Rule {
     explanation: "With `--gdr`, a test that passed in host memory could not map a GPU's memory, which is unknown; or \
         it mapped it and then failed, which is bad. It never falls back to host memory.",
     remedies: &[DRIVER, PATH],
-    source: "The errors of CUDA and of libibverbs.",
+    source: "The errors of CUDA or HIP, and of libibverbs.",
     kind: Kind::Fault,
     checks: "",
     caused_by: &[&gpu::gdr_unavailable::RULE, &pcie::pcie_acs_enabled::RULE, &pcie::iommu_translates::RULE],
@@ -22,7 +22,9 @@ pub(crate) const RULE: Rule = Rule {
 
 const DRIVER: Remedy = Remedy {
     when: "The memory can't be mapped",
-    action: "On {node}: `modprobe nvidia-peermem`, or move to NVIDIA's open kernel modules for dma-buf.",
+    action: "{if=nvidia}On {node}: `modprobe nvidia-peermem`, or move to NVIDIA's open kernel modules for dma-buf. \
+        {if=amd}Give {node} a kernel with CONFIG_PCI_P2PDMA and CONFIG_DMABUF_MOVE_NOTIFY for dma-buf, or ROCm's amdgpu-dkms and \
+        an adapter driver with peer memory.",
 };
 const PATH: Remedy = Remedy {
     when: "The transfer fails",

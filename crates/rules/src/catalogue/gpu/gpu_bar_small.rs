@@ -20,7 +20,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const REMEDY: Remedy = Remedy {
     when: "Always",
-    action: "Turn on above-4G decoding and resizable BAR in the BIOS of {node}; `lspci -vv -d 10de:` lists the \
+    action: "Turn on above-4G decoding and resizable BAR in the BIOS of {node}; `lspci -vv -d [[{if=nvidia}10de||1002]]:` lists the \
         sizes on offer.",
 };
 

@@ -9,18 +9,19 @@ pub(crate) const RULE: Rule = Rule {
     id: "gpu-copy-slow",
     title: "copies to or from the GPU are slow",
     explanation: "A copy is under 90% (fair) or 65% (bad) of what its path should carry: 85% of the PCIe payload rate, \
-        with the link as it was under load; or 80% of 25 GB/s for each NVLink (14 on a bridge of four). A peer copy over PCIe is fair \
+        with the link as it was under load; or 80% of 25 GB/s for each NVLink (14 on a bridge of four); or 75% of an XGMI link. A peer copy over PCIe is fair \
         at worst, since many CPUs forward those slowly. A pasted matrix names no links, so it is good if every copy fills the \
         best link of its GPUs' model. It is suspected where one GPU's best copy is under 80% of the others', where eight or \
         more GPUs on NVSwitches fall under 65%, or where peer access is four times slower than going without.",
     remedies: &[AUDIT],
-    source: "NVML's links; the shares are those that healthy GPUs reach in NVIDIA's bandwidth tests.",
+    source: "NVML's links; the shares are those that healthy GPUs reach in NVIDIA's and AMD's bandwidth tests.",
     kind: Kind::Slowness,
     checks: "GPU copy bandwidth",
     caused_by: &[
         &pcie::pcie_link_narrow::RULE,
         &pcie::pcie_link_slow::RULE,
         &gpu::nvlink_down::RULE,
+        &gpu::xgmi_link_down::RULE,
         &gpu::gpu_throttled::RULE,
     ],
     reproduce: "",
@@ -33,7 +34,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const AUDIT: Remedy = Remedy {
     when: "Always",
-    action: "Check ACS, the IOMMU, PCIe errors and NVLinks with `railcheck check[[{target=node}]]`, and the \
+    action: "Check ACS, the IOMMU, PCIe errors and [[{if=nvidia}NVLinks||XGMI links]] with `railcheck check[[{target=node}]]`, and the \
         host's side with `railcheck test memory[[{target=node}]]`.",
 };
 

@@ -21,7 +21,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const LOAD: Remedy = Remedy {
     when: "Always",
-    action: "On {node}, run `modprobe nvidia` and read `dmesg | grep -i nvrm`. After a kernel update, `dkms status` \
+    action: "On {node}, run `modprobe [[{if=nvidia}nvidia||amdgpu]]` and read `dmesg | grep -i [[{if=nvidia}nvrm||amdgpu]]`. After a kernel update, `dkms status` \
         shows whether the module was built; Secure Boot refuses an unsigned one.",
 };
 

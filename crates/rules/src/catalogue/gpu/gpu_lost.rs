@@ -5,9 +5,9 @@ pub(crate) const RULE: Rule = Rule {
     title: "the driver can't reach the GPU",
     explanation: "A GPU is on the PCI bus, but NVML reports it lost, without power or interrupts, or in need of a \
         reset; or NVML does not match the kernel's driver. A GPU that \
-        a container or a job is not shown is no fault. In `compare`, fewer GPUs are on the bus than in the first audit.",
+        a container or a job is not shown is no fault. A board for eight that has fewer is suspected. In `compare`, fewer GPUs are on the bus than in the first audit.",
     remedies: &[REMEDY],
-    source: "NVML, or `nvidia-smi -q`.",
+    source: "NVML, or `nvidia-smi -q`; the PCI bus.",
     kind: Kind::Fault,
     checks: "",
     caused_by: &[&gpu::gpu_xid::RULE],
@@ -21,8 +21,8 @@ pub(crate) const RULE: Rule = Rule {
 
 const REMEDY: Remedy = Remedy {
     when: "Always",
-    action: "Drain and reboot {node}. If it happens again, read `dmesg` for an Xid and send \
-        `nvidia-bug-report.sh` to the vendor.",
+    action: "Drain and reboot {node}. If it happens again, read `dmesg` for [[{if=nvidia}an Xid and send \
+        `nvidia-bug-report.sh`||amdgpu's errors and send them]] to the vendor.",
 };
 
 fn check(context: &Context, out: &mut Assessor) {
@@ -58,7 +58,15 @@ fn check_counts(context: &Context, out: &mut Assessor) {
     let usual = stats::median(counts.iter().copied()).filter(|_| counts.len() > 2).unwrap_or(0.0) as usize;
     for host in hosts {
         let is_board_of_eight = !host.virtual_machine && (host.has_nvswitch == Some(true) || host.ports.len() >= 8);
+        // A virtual machine or a paste may have been given 1, 2 or 4 of a board's GPUs.
+        let on_xgmi_board = host.gpus.iter().filter(|gpu| gpu.is_on_xgmi_board()).count();
+        let fewest = if host.virtual_machine || host.pasted { 7 } else { 1 };
         let (verdict, found, wanted) = match listed(host) {
+            _ if (fewest..Xgmi::BOARD_GPUS as usize).contains(&on_xgmi_board) => (
+                if host.pasted { Verdict::Fair } else { Verdict::Bad },
+                on_xgmi_board,
+                "8, as such a board has".to_owned(),
+            ),
             _ if !host.pasted && host.gpus.len() == 7 && is_board_of_eight => {
                 (Verdict::Bad, 7, "8, as such a board has".to_owned())
             }

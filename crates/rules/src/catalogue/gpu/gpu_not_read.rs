@@ -20,13 +20,13 @@ pub(crate) const RULE: Rule = Rule {
 
 const HUNG: Remedy = Remedy {
     when: "The driver did not answer",
-    action: "Run `nvidia-smi` on {node}. If it hangs too, read `dmesg` for an Xid and reboot the node; if it is only \
-        slow, turn on persistence mode.",
+    action: "Run [[{if=nvidia}`nvidia-smi`||`amd-smi metric`]] on {node}. If it hangs too, read `dmesg` for [[{if=nvidia}an \
+        Xid||amdgpu's errors]] and reboot the node[[{if=nvidia}; if it is only slow, turn on persistence mode]].",
 };
 const HIDDEN: Remedy = Remedy {
     when: "No GPU is visible",
-    action: "Run `nvidia-smi -L` on {node} in the same way. A job or a pod must ask for the GPUs, and a container \
-        needs the driver's libraries. If the node itself lists none, read `dmesg | grep -i nvrm`.",
+    action: "Run [[{if=nvidia}`nvidia-smi -L`||`amd-smi list`]] on {node} in the same way. A job or a pod must ask for the GPUs, and a container \
+        needs the driver's libraries. If the node itself lists none, read `dmesg | grep -i [[{if=nvidia}nvrm||amdgpu]]`.",
 };
 
 fn check(context: &Context, out: &mut Assessor) {

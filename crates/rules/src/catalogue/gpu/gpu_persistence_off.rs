@@ -25,7 +25,7 @@ const REMEDY: Remedy = Remedy {
 };
 
 fn check(context: &Context, out: &mut Assessor) {
-    for (host, gpu) in context.gpus() {
+    for (host, gpu) in context.gpus().filter(|(_, gpu)| gpu.vendor == GpuVendor::Nvidia) {
         let subject = device_subject(host, &gpu.id);
         let Some(is_on) = out.needs(&subject, gpu.persistence) else { continue };
         if !is_on {

@@ -30,8 +30,8 @@ pub(crate) const RULE: Rule = Rule {
 
 const REMEDY: Remedy = Remedy {
     when: "Always",
-    action: "Compare its clocks, power limit and temperature with a healthy GPU's: `nvidia-smi[[ -i {device}]] -q -d \
-        CLOCK,POWER,TEMPERATURE,PERFORMANCE` on {node}. Keep the node out of jobs meanwhile.",
+    action: "Compare its clocks, power limit and temperature with a healthy GPU's: [[{if=nvidia}`nvidia-smi -i {device} -q -d \
+        CLOCK,POWER,TEMPERATURE,PERFORMANCE`||{if=nvidia}`nvidia-smi -q`||`amd-smi metric --clock --power --temperature`]] on {node}. Keep the node out of jobs meanwhile.",
 };
 
 const SLOW_SHARE: f64 = 0.88;

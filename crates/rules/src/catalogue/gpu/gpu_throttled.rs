@@ -7,7 +7,7 @@ pub(crate) const RULE: Rule = Rule {
         and so is a clock setting that holds a busy GPU under 90% of its top clock. Idling and the power cap \
         are normal.",
     remedies: &[REMEDY, CLOCKS],
-    source: "NVML's clock event reasons.",
+    source: "NVML's clock event reasons; the throttle residencies in amdgpu's `gpu_metrics`.",
     kind: Kind::Fault,
     checks: "GPU throttling",
     caused_by: &[&gpu::gpu_hot::RULE],
@@ -21,12 +21,13 @@ pub(crate) const RULE: Rule = Rule {
 
 const REMEDY: Remedy = Remedy {
     when: "Heat or power",
-    action: "Check the cooling and the power supplies of {node}, and its BMC's event log; `nvidia-smi -q -d \
-        PERFORMANCE` shows the reasons.",
+    action: "Check the cooling and the power supplies of {node}, and its BMC's event log; [[{if=nvidia}`nvidia-smi -q -d \
+        PERFORMANCE`||`amd-smi metric --throttle`]] shows the reasons.",
 };
 const CLOCKS: Remedy = Remedy {
     when: "A clock setting",
-    action: "Reset the clocks: `nvidia-smi[[ -i {gpu}]] -rgc` and `nvidia-smi[[ -i {gpu}]] -rac`.",
+    action: "{if=nvidia}Reset the clocks: `nvidia-smi[[ -i {gpu}]] -rgc` and `nvidia-smi[[ -i {gpu}]] -rac`. {if=amd}Reset \
+        the clocks: `amd-smi set[[ -g {gpu}]] --perf-level AUTO`.",
 };
 
 fn check(context: &Context, out: &mut Assessor) {

@@ -1,4 +1,4 @@
-//! GPUs, NVLink and GPUDirect RDMA.
+//! GPUs, NVLink, XGMI and GPUDirect RDMA.
 
 pub(crate) mod fabric_manager_down;
 pub(crate) mod gdr_failed;
@@ -15,6 +15,7 @@ pub(crate) mod gpu_lost;
 pub(crate) mod gpu_memory_errors;
 pub(crate) mod gpu_mig_enabled;
 pub(crate) mod gpu_not_read;
+pub(crate) mod gpu_partitioned;
 pub(crate) mod gpu_persistence_off;
 pub(crate) mod gpu_reset_required;
 pub(crate) mod gpu_slow;
@@ -24,3 +25,4 @@ pub(super) mod imex_unavailable;
 pub(crate) mod nvlink_down;
 pub(crate) mod nvlink_fabric_unhealthy;
 pub(super) mod peer_access_failed;
+pub(crate) mod xgmi_link_down;

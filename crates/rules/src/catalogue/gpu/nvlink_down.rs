@@ -28,7 +28,7 @@ const REMEDY: Remedy = Remedy {
 
 fn check(context: &Context, out: &mut Assessor) {
     context.evidence.hosts.iter().for_each(|host| check_matrix(out, host));
-    for (host, gpu) in context.gpus().filter(|(_, gpu)| gpu.mig != Some(true)) {
+    for (host, gpu) in context.gpus().filter(|(_, gpu)| gpu.vendor == GpuVendor::Nvidia && gpu.mig != Some(true)) {
         let subject = device_subject(host, &gpu.id);
         if let Some(count @ 1..) = gpu.nvlink_errors {
             out.report(Verdict::Fair, subject.clone(), &REMEDY)

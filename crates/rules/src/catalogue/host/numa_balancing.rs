@@ -5,9 +5,9 @@ pub(crate) const RULE: Rule = Rule {
     title: "automatic NUMA balancing is on",
     explanation: "On a node with GPUs and several NUMA nodes, the kernel keeps unmapping pages to see who uses them, \
         which adds jitter. It is fair on Grace, where the GPU's memory is a NUMA node too and pages are moved out of \
-        it. Elsewhere it is a note, since RDMA's pages are pinned.",
+        it, and with AMD's GPUs, whose queues the driver stops whenever a page of theirs moves. Elsewhere it is a note, since RDMA's pages are pinned.",
     remedies: &[REMEDY],
-    source: "kernel.numa_balancing; NVIDIA's Grace performance tuning guide wants it off.",
+    source: "kernel.numa_balancing; NVIDIA's Grace performance tuning guide and RCCL want it off.",
     kind: Kind::Tuning,
     checks: "NUMA balancing",
     caused_by: &[],
@@ -35,7 +35,7 @@ fn check(context: &Context, out: &mut Assessor) {
                 .expected("off")
                 .why("its page faults add jitter, and the slowest rank sets the pace")
                 .note_unless(
-                    host.gpus.iter().any(is_beside_grace),
+                    host.gpus.iter().any(|gpu| is_beside_grace(gpu) || gpu.vendor == GpuVendor::Amd),
                     "that adds jitter to jobs, but does not slow the network",
                 );
         } else {

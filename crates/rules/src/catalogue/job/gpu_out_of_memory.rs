@@ -6,7 +6,7 @@ pub(crate) const RULE: Rule = Rule {
     explanation: "An allocation on a GPU failed, in the program or in its communication library. It is not the network.",
     remedies: &[Remedy {
         when: "In a log",
-        action: "Look for other processes with `nvidia-smi`, and leave room for the library: it allocates after the model does.",
+        action: "Look for other processes with [[{if=nvidia}`nvidia-smi`||`amd-smi process`]], and leave room for the library: it allocates after the model does.",
     }],
     kind: Kind::Job,
     ..OF_MESSAGES

@@ -15,10 +15,16 @@ pub(crate) const RULE: Rule = Rule {
     ..OF_MESSAGES
 };
 
+const VARIABLES: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+
 fn check(context: &Context, out: &mut Assessor) {
     let mut by_node: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
     for rank in context.evidence.job.iter().flat_map(|job| job.ranks.values()) {
-        let visible = rank.activity.as_ref().and_then(|activity| activity.variables.get("CUDA_VISIBLE_DEVICES"));
+        let visible = rank.activity.as_ref().and_then(|activity| {
+            // HIP's own variable counts only the GPUs that ROCR's has left, so with both set neither tells.
+            let mut set = VARIABLES.iter().filter_map(|name| activity.variables.get(*name));
+            set.next().filter(|first| set.all(|other| other == *first))
+        });
         if let Some((node, visible)) = rank.node.as_ref().zip(visible) {
             by_node.entry(node).or_default().push(visible);
         }
@@ -34,7 +40,7 @@ fn check(context: &Context, out: &mut Assessor) {
             out.report(Verdict::Fair, Subject::node(node), &RULE.remedies[0])
                 .observed(format!("{} see {} between them", counted(lists.len(), "rank"), counted(gpus.len(), "GPU")))
                 .expected("a GPU for each rank")
-                .why("CUDA_VISIBLE_DEVICES hides the node's others")
+                .why("their list of visible devices hides the node's others")
                 .suspected();
         }
     }

@@ -8,7 +8,7 @@ pub(crate) const RULE: Rule = Rule {
     title: "an adapter is missing",
     explanation: "A node has fewer RDMA ports than `--nics` states, or lacks a compute port of the site file, which is \
         bad. Or it has fewer of one kind of card than most nodes that have that kind, or one fewer than its GPUs, which is suspected: a card that falls off the bus leaves no \
-        other trace. In `compare`, a port that the reference had active is gone.",
+        other trace. So is an AWS instance with fewer EFA devices than its type can have. In `compare`, a port that the reference had active is gone.",
     remedies: &[FIND],
     source: "The devices in /sys/class/infiniband.",
     kind: Kind::Fault,
@@ -24,8 +24,9 @@ pub(crate) const RULE: Rule = Rule {
 
 const FIND: Remedy = Remedy {
     when: "Always",
-    action: "On {node}, compare `lspci` with a healthy node and read `dmesg` for the driver's errors. A card that \
-        is not listed needs a power cycle, or reseating.",
+    action: "On {node}, compare `lspci` with a healthy node and read `dmesg` for the driver's errors. {if=cabled}A card that \
+        is not listed needs a power cycle, or reseating. {if=efa}If the instance was launched with all of its EFA \
+        interfaces, stop and start it, or have AWS replace it.",
 };
 
 fn check(context: &Context, out: &mut Assessor) {
@@ -64,6 +65,7 @@ fn check(context: &Context, out: &mut Assessor) {
     for host in hosts() {
         check_stated_ports(context, out, host);
         check_against_gpus(out, host);
+        check_against_instance_type(out, host);
     }
     // A paste does not show that two hosts are built alike, so it takes three to make a peer group.
     let pasted = || {
@@ -119,11 +121,37 @@ fn check_against_gpus(out: &mut Assessor, host: &Host) {
     }
 }
 
+fn check_against_instance_type(out: &mut Assessor, host: &Host) {
+    let Some(name) = host.settings.get(facts::PRODUCT) else { return };
+    let Some(EfaInstance { most_devices, .. }) = EfaInstance::of(name) else { return };
+    let count = host.ports.iter().filter(|port| port.is_efa()).count() as u32;
+    if count >= most_devices {
+        out.pass(host_subject(host));
+        return;
+    }
+    // Some are launched with a half or a quarter of them, or with none.
+    let may_be_meant = count == 0 || most_devices.is_multiple_of(count);
+    out.report(if may_be_meant { Verdict::Fair } else { Verdict::Bad }, host_subject(host), &FIND)
+        .observed(counted(count as usize, "EFA device"))
+        .expected(format!("{most_devices}, as a {name} can have"))
+        .why("jobs that span all rails run at the pace of the node with the fewest")
+        .figures(u64::from(count), u64::from(most_devices))
+        .suspected();
+}
+
 #[cfg(test)]
 fn examples() -> Examples {
     let four = || cluster(3).each_host(|host| host.ports.extend(["b", "c", "d"].map(port)));
+    let p5 = |count: usize| {
+        let efa = |number| port(&format!("rdmap{number}s0"));
+        cluster(1)
+            .host(0, |host| host.ports = (0..count).map(efa).collect())
+            .host(0, |host| _ = host.settings.insert(facts::PRODUCT.into(), "p5.48xlarge".into()))
+    };
     Examples {
         fires: vec![
+            ("bad? n0", p5(31).done()),
+            ("fair? n0", p5(8).done()),
             ("bad? n1", four().host(1, |host| host.ports.truncate(3)).done()),
             ("bad n0", cluster(1).with(|evidence| evidence.stated.nics = Some(2)).done()),
             ("bad n1 b", audited_again(|host| host.ports.truncate(1))),
@@ -131,6 +159,7 @@ fn examples() -> Examples {
         quiet: vec![
             audited_again(|host| host.ports[1].device = "renamed".into()),
             four().done(),
+            p5(32).done(),
             four().host(1, |host| host.ports.truncate(1)).done(),
         ],
     }

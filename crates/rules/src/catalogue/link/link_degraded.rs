@@ -46,7 +46,7 @@ const IN_FABRIC: Remedy = Remedy {
 const CABLE: Remedy = Remedy {
     when: "An RDMA port",
     action: "Reseat or swap the cable of {device} on {node}, and compare the enabled speeds at both ends with \
-        `mlxlink[[ -d {device}]]`.",
+        [[{if=mellanox}`mlxlink -d {device}`||{if=mellanox}`mlxlink`||`ethtool`]].",
 };
 const INTERFACE: Remedy = Remedy {
     when: "TCP ran over a slower interface",
@@ -67,7 +67,8 @@ fn check(context: &Context, out: &mut Assessor) {
     let evidence = context.evidence;
     let live: Vec<(&Host, &Port, LinkRate)> = evidence
         .ports()
-        .filter(|(host, port)| !has_dead_member(host, port))
+        // EFA reports a constant.
+        .filter(|(host, port)| !has_dead_member(host, port) && !port.is_efa())
         .filter_map(|(host, port)| Some((host, port, port.wire_rate()?)))
         .collect();
     let mut twins: BTreeMap<PeerKey, Vec<LinkRate>> = BTreeMap::new();

@@ -12,7 +12,7 @@ pub(crate) const RULE: Rule = Rule {
     kind: Kind::Fault,
     checks: "",
     caused_by: &[],
-    reproduce: "[[sudo mlxlink -d {device} -m -c||sudo ethtool -m eth0]]",
+    reproduce: stock::MODULE,
     category: Category::Configuration,
     areas: &[Area::Network],
     check,

@@ -2,6 +2,7 @@
 
 pub(crate) mod adapter_missing;
 pub(crate) mod bond_member_down;
+pub(crate) mod efa_errors;
 pub(crate) mod link_degraded;
 pub(crate) mod link_deteriorating;
 pub(crate) mod link_errors;

@@ -15,7 +15,7 @@ pub(crate) const RULE: Rule = Rule {
     kind: Kind::Fault,
     checks: "optical modules",
     caused_by: &[],
-    reproduce: "[[sudo mlxlink -d {device} -m -c||sudo ethtool -m eth0]]",
+    reproduce: stock::MODULE,
     category: Category::Configuration,
     areas: &[Area::Network],
     check,
@@ -50,7 +50,7 @@ const DARK: Remedy = Remedy {
 };
 const MORE: Remedy = Remedy {
     when: "The output does not settle it",
-    action: "Explain the whole output of `mlxlink -m` for {device} on {node}, which has the link's width and the \
+    action: "Explain the whole output of [[{if=mellanox}`mlxlink -m`||`ethtool -m`]] for {device} on {node}, which has the link's width and the \
         module's limits.",
 };
 

@@ -9,7 +9,8 @@ pub(crate) const RULE: Rule = Rule {
     title: "port is down",
     explanation: "An RDMA port has no link. Many ports are uncabled on purpose, so it is a fault only on evidence: the \
         site file calls it compute, the same port is up on most other nodes, identical cards in the node have more \
-        ports up, it is a GPU's own adapter, or the node has no live port of its kind; or, in `compare`, it was up in the reference. Any other down port gets a note.",
+        ports up, it is a GPU's own adapter, or the node has no live port of its kind; or, in `compare`, it was up in the reference. Any other down port gets a note. \
+        An EFA port always reads active, so it is not judged.",
     remedies: &[CABLE, ENABLE, VIRTUAL, UNPLUGGED, NEGOTIATION, NO_SIGNAL, POOR_SIGNAL],
     source: "The port's `state` and `phys_state` in /sys/class/infiniband.",
     kind: Kind::Fault,
@@ -25,7 +26,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const CABLE: Remedy = Remedy {
     when: "No link",
-    action: "Check the cable and the switch port of {device} on {node}; [[`mlxlink -d {device} -m`||mlxlink]] \
+    action: "Check the cable and the switch port of {device} on {node}; [[{if=mellanox}`mlxlink -d {device} -m`||{if=mellanox}mlxlink||`ethtool` with and without `-m`]] \
         shows whether a module is seated and why the link does not train.",
 };
 const ENABLE: Remedy = Remedy {
@@ -68,7 +69,10 @@ struct Reason {
 fn check(context: &Context, out: &mut Assessor) {
     check_changes(context, out);
     for (host, port) in context.evidence.ports().filter(|(_, port)| port.is_active()) {
-        out.pass(port_subject(host, port));
+        match port.is_efa() {
+            true => out.not_assessed(port_subject(host, port), "an EFA port always reads active"),
+            false => _ = out.pass(port_subject(host, port)),
+        }
     }
     let mut twins: BTreeMap<TwinKey, Twins> = BTreeMap::new();
     for (_, port) in context.evidence.ports().filter(|(host, port)| !is_unassigned(host, port)) {

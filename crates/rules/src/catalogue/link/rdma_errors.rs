@@ -8,7 +8,7 @@ pub(crate) const RULE: Rule = Rule {
         killed job causes some, so up to 100 get a note, and more are suspected. Resends that succeeded get \
         a note.",
     remedies: &[REMEDY],
-    source: "mlx5's hw_counters: req_cqe_error, resp_cqe_error and their flush counts.",
+    source: "mlx5's hw_counters: req_cqe_error, resp_cqe_error and their flush counts; and those of bnxt_re and ionic that mean the same.",
     kind: Kind::Fault,
     checks: "RDMA error counters",
     caused_by: &[&link::link_errors::RULE, &link::link_flapping::RULE],
@@ -34,7 +34,11 @@ fn check(context: &Context, out: &mut Assessor) {
         let failed = real("req").saturating_add(real("resp")).max(count("req_transport_retries_exceeded"));
         let limit =
             context.site_value(counters.host, |group| group.counter_limits.get(FAILED_WORK).copied()).unwrap_or(100);
-        if failed <= limit && counters.values.contains_key("req_cqe_error") {
+        if failed <= limit
+            && ["req_cqe_error", "req_transport_retries_exceeded"]
+                .iter()
+                .any(|name| counters.values.contains_key(*name))
+        {
             out.pass(counters.subject.clone());
         }
         if failed > limit {

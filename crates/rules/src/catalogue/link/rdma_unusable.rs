@@ -7,7 +7,7 @@ pub(crate) const RULE: Rule = Rule {
     title: "RDMA can't be used",
     explanation: "The kernel has an RDMA port, but a program can't use it: libibverbs or the device's provider is \
         missing, the device files are not accessible, or the port is not in the partition that was asked \
-        for. The node is then tested over TCP. A device that has no reliable connections, such as EFA, is \
+        for. The node is then tested over TCP. A device that has no reliable connections and is not EFA is \
         skipped instead.",
     remedies: &[INSTALL, PARTITION],
     source: "The errors of libibverbs, and `pkeys` in /sys/class/infiniband.",
@@ -24,7 +24,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const INSTALL: Remedy = Remedy {
     when: "The library does not load, or does not list the device",
-    action: "On {node}, install libibverbs and its providers (rdma-core), load ib_uverbs, and check with \
+    action: "On {node}, install libibverbs and its providers (rdma-core), load ib_uverbs, [[{if=efa}of which EFA needs libefa, ]]and check with \
         `ibv_devinfo[[ -d {device}]]`. A container also needs /dev/infiniband.",
 };
 const PARTITION: Remedy = Remedy {

@@ -38,7 +38,7 @@ const ADDRESS: Remedy = Remedy {
 };
 const SHOW: Remedy = Remedy {
     when: "A pasted test",
-    action: "List the GIDs with `show_gids` or `ibv_devinfo -v`, and give both ends a RoCE v2 one with perftest's \
+    action: "List the GIDs with [[{if=mellanox}`show_gids` or ]]`ibv_devinfo -v`, and give both ends a RoCE v2 one with perftest's \
         `-x`.",
 };
 

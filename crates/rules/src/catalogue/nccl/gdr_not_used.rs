@@ -21,8 +21,8 @@ pub(crate) const RULE: Rule = Rule {
 
 const ENABLE: Remedy = Remedy {
     when: "Always",
-    action: "On {node}, check that nvidia-peermem is loaded or dma-buf is available, and with `nvidia-smi topo \
-        -m` that the adapters in use are at PIX or PXB from the GPUs. NCCL_NET_GDR_LEVEL overrides that \
+    action: "On {node}, check that [[{if=nvidia}nvidia-peermem is loaded||the adapter's driver has peer memory]] or dma-buf is available, and with \
+        [[{if=nvidia}`nvidia-smi topo -m`||`lspci -tv`]] that the adapters in use are at PIX or PXB from the GPUs. NCCL_NET_GDR_LEVEL overrides that \
         distance.",
 };
 

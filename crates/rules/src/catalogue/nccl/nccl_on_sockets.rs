@@ -23,8 +23,9 @@ pub(crate) const RULE: Rule = Rule {
 
 const VERBS: Remedy = Remedy {
     when: "Always",
-    action: "Inside the job, check that `ibv_devinfo` lists the adapters. A container needs libibverbs, its \
-        providers and /dev/infiniband; and NCCL_IB_DISABLE must not be 1.",
+    action: "{if=cabled}Inside the job, check that `ibv_devinfo` lists the adapters. {if=cabled}A container needs libibverbs, its \
+        providers and /dev/infiniband; and NCCL_IB_DISABLE must not be 1. {if=efa}NCCL needs the aws-ofi-nccl plugin: put the \
+        folder of its libnccl-net.so into LD_LIBRARY_PATH, and check inside the job that `fi_info -p efa` lists the devices.",
 };
 
 fn check(context: &Context, out: &mut Assessor) {
@@ -78,5 +79,6 @@ fn examples() -> Examples {
     let sockets = |interface| format!("n1:1:2 [0] NCCL INFO NET/Socket : Using [0]{interface}:10.0.0.1<0>\n");
     let alone = sockets("ib0") + "n1:1:2 [0] NCCL INFO comm 0x1 rank 0 nRanks 8 nNodes 1 localRanks 8";
     let plugin = sockets("eth0") + "n1:1:2 [0] NCCL INFO Using network AWS Libfabric";
-    pastes([("bad n1", &sockets("ib0")), ("unknown n1", &sockets("eth0"))], [&alone, &plugin])
+    let on_efa = sockets("ens32") + "$ rdma link\nlink rdmap79s0/1 state ACTIVE physical_state LINK_UP\n";
+    pastes([("bad n1", &sockets("ib0")), ("bad n1", &on_efa), ("unknown n1", &sockets("eth0"))], [&alone, &plugin])
 }

@@ -41,7 +41,7 @@ const LINK: Remedy = Remedy {
 };
 const GPU: Remedy = Remedy {
     when: "A GPU",
-    action: "Check the cooling and the power supplies of {node}; `nvidia-smi -q -d PERFORMANCE` shows why a GPU slows down.",
+    action: "Check the cooling and the power supplies of {node}; [[{if=nvidia}`nvidia-smi -q -d PERFORMANCE`||`amd-smi metric --throttle`]] shows why a GPU slows down.",
 };
 const WIDER: Remedy = Remedy {
     when: "The same partners each time",

@@ -39,7 +39,8 @@ const DIED: Remedy = Remedy {
 };
 const ADAPTER: Remedy = Remedy {
     when: "One adapter reaches nobody",
-    action: "On {node}, check the address, VLAN or partition of {device}, its switch port, and any firewall. Then \
+    action: "On {node}, check [[{if=cabled}the address, VLAN or partition||the subnet and the security group]] of {device}[[{if=cabled}, its switch \
+        port, and any firewall]]. Then \
         run `railcheck test reach{target=nodes}{options}`.",
 };
 

@@ -40,7 +40,7 @@ const STALLED: Remedy = Remedy {
 };
 const ADAPTER: Remedy = Remedy {
     when: "One adapter",
-    action: "Check the cable, optics and switch port of {device} on {node}, and its drops in `ip -s link show[[ \
+    action: "Check [[{if=cabled}the cable, optics and switch port of ]]{device} on {node}, and its drops in `ip -s link show[[ \
         {device}]]`.",
 };
 const PATH: Remedy = Remedy {
@@ -56,8 +56,8 @@ const TCP: Remedy = Remedy {
 
 const DROPS: Remedy = Remedy {
     when: "An adapter drops what it receives",
-    action: "Read `ethtool -S[[ {device}]]` on {node} again under load. If rx_discards_phy grows, check PFC with \
-        `mlnx_qos`, and the card's PCIe link. If another does, the host is too slow: enlarge the ring with `ethtool -G`.",
+    action: "Read `ethtool -S[[ {device}]]` on {node} again under load. If [[{if=mellanox}rx_discards_phy grows||the port's discards grow]], check PFC with \
+        [[{if=mellanox}`mlnx_qos`||`dcb pfc show`]], and the card's PCIe link. If another count does, the host is too slow: enlarge the ring with `ethtool -G`.",
 };
 const RESENDS: Remedy = Remedy {
     when: "RDMA packets go missing",

@@ -11,7 +11,7 @@ pub(crate) const RULE: Rule = Rule {
         unknown unless another pair crosses between them. Different rails are never tested against each other. A network that is split gives one \
         finding, which names the groups. A path of `watch --probe` on which nothing has ever arrived is unknown.",
     remedies: &[PATH, PARTITION, THIRD, EVERYWHERE, PROBES],
-    source: "The reach tests: a TCP connection, or an RDMA write and read.",
+    source: "The reach tests: a TCP connection, or an RDMA write and read; on EFA, sends both ways.",
     kind: Kind::Fault,
     checks: "",
     caused_by: &[
@@ -32,22 +32,25 @@ pub(crate) const RULE: Rule = Rule {
 
 const PATH: Remedy = Remedy {
     when: "Both ends reach others",
-    action: "Check what lies between {node} and {peer}: routes, VLANs or partitions, and access lists.",
+    action: "Check what lies between {node} and {peer}: [[{if=cabled}routes, VLANs or partitions, and access lists||their subnets and security groups]].",
 };
 const PARTITION: Remedy = Remedy {
     when: "Between groups",
-    action: "Check what joins the switches of these groups: uplinks, VLANs or partitions, and routes. Afterwards, \
+    action: "{if=cabled}Check what joins the switches of these groups: uplinks, VLANs or partitions, and routes. {if=efa}Compare the \
+        groups' subnets and security groups: EFA does not leave a subnet. Afterwards, \
         `railcheck test reach{target=nodes}{options}` tests one pair across.",
 };
 const THIRD: Remedy = Remedy {
     when: "The ends can't be told apart",
-    action: "Run it again with a third node, to tell which end is at fault. A firewall may need the ports from \
-        `--port` opened.",
+    action: "{if=cabled}Run it again with a third node, to tell which end is at fault. {if=cabled}A firewall may need the ports from \
+        `--port` opened. {if=efa}Check that both are in one subnet, and that their security group allows all traffic from \
+        and to itself; an outbound rule for 0.0.0.0/0 does not cover EFA.",
 };
 const EVERYWHERE: Remedy = Remedy {
     when: "No pair connects",
-    action: "Look for a cause that all nodes share: a firewall (`--port` chooses the ports to open), or the wrong \
-        interface or device (`--interface`, `--device`).",
+    action: "{if=cabled}Look for a cause that all nodes share: a firewall (`--port` chooses the ports to open), or the wrong \
+        interface or device (`--interface`, `--device`). {if=efa}Check that the nodes are in one subnet, and that their \
+        security group allows all traffic from and to itself; an outbound rule for 0.0.0.0/0 does not cover EFA.",
 };
 
 const PROBES: Remedy = Remedy {

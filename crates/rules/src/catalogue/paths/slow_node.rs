@@ -53,7 +53,7 @@ const SPLIT: Remedy = Remedy {
 };
 const LINK: Remedy = Remedy {
     when: "No cause is known",
-    action: "Check the cable, switch port and error counters of {node}, and keep the node out of jobs \
+    action: "Check the [[{if=cabled}cable, switch port and ]]error counters of {node}, and keep the node out of jobs \
         meanwhile. Retest with `railcheck test bandwidth{target=nodes}{options}`.",
 };
 const HOST: Remedy = Remedy {

@@ -32,7 +32,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const PATH: Remedy = Remedy {
     when: "Both ends are fast with others",
-    action: "Trace the route between {node} and {peer} (`ibtracert`, `traceroute`), and read the error counters \
+    action: "{if=efa}See whether {node} and {peer} share a placement group. {if=cabled}Trace the route between {node} and {peer} (`ibtracert`, `traceroute`), and read the error counters \
         of the switch links on it.",
 };
 const THIRD: Remedy = Remedy {

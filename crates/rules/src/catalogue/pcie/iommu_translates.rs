@@ -4,9 +4,9 @@ pub(crate) const RULE: Rule = Rule {
     id: "iommu-translates",
     title: "the IOMMU translates GPU traffic",
     explanation: "On a bare-metal x86 node with GPUs and RDMA, the IOMMU translates addresses instead of passing them \
-        through, which slows or breaks GPUDirect. Virtual machines and Grace need it on.",
+        through, which slows or breaks GPUDirect. Several AMD GPUs need the same between them. Virtual machines and Grace need it on.",
     remedies: &[REMEDY],
-    source: "`iommu_group/type` in sysfs; NVIDIA's GPUDirect Storage best practices.",
+    source: "`iommu_group/type` in sysfs; NVIDIA's GPUDirect Storage best practices; RCCL's warning.",
     kind: Kind::Tuning,
     checks: "IOMMU mode",
     caused_by: &[],
@@ -24,7 +24,10 @@ const REMEDY: Remedy = Remedy {
 };
 
 fn check(context: &Context, out: &mut Assessor) {
-    for (host, device, _) in context.adapters().filter(|(host, ..)| !host.gpus.is_empty() && !host.virtual_machine) {
+    let adapters = context.adapters().map(|(host, device, _)| (host, device));
+    let amd_gpus = context.gpus().filter(|(host, gpu)| gpu.vendor == GpuVendor::Amd && host.gpus.len() > 1);
+    let amd_gpus = amd_gpus.filter_map(|(host, gpu)| Some((host, host.pci_device(&gpu.id)?)));
+    for (host, device) in adapters.chain(amd_gpus).filter(|(host, _)| !host.gpus.is_empty() && !host.virtual_machine) {
         let is_x86 =
             host.settings.get(facts::CPU_MODEL).is_some_and(|model| model.contains("Intel") || model.contains("AMD"));
         match device.iommu.as_ref().filter(|_| is_x86) {
@@ -32,7 +35,7 @@ fn check(context: &Context, out: &mut Assessor) {
                 out.report(Verdict::Fair, host_subject(host), &REMEDY)
                     .observed(format!("mode {mode}"))
                     .expected("identity (pass-through), or off")
-                    .why("traffic between a GPU and an adapter has to go through the CPU's IOMMU");
+                    .why("traffic between a GPU and another device has to go through the CPU's IOMMU");
             }
             Some(_) => {
                 out.pass(host_subject(host));

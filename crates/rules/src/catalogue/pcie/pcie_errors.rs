@@ -5,9 +5,10 @@ pub(crate) const RULE: Rule = Rule {
     id: "pcie-errors",
     title: "PCIe errors",
     explanation: "The kernel logged errors on a PCIe link. Corrected ones were resent, at some cost in \
-        speed, and are fair. Uncorrected ones lose data or the device, and are bad.",
+        speed, and are fair. Uncorrected ones lose data or the device, and are bad. An AMD GPU that has resent over 100 packets \
+        since it was powered on is suspected.",
     remedies: &[RESEAT],
-    source: "The kernel's Advanced Error Reporting (AER) messages.",
+    source: "The kernel's Advanced Error Reporting (AER) messages; amdgpu's `gpu_metrics`.",
     kind: Kind::Fault,
     checks: "PCIe errors",
     caused_by: &[],
@@ -25,7 +26,21 @@ const RESEAT: Remedy = Remedy {
         riser, or try another slot.",
 };
 
+/// Training a link causes a few.
+const MOST_REPLAYS: u64 = 100;
+
 fn check(context: &Context, out: &mut Assessor) {
+    for (host, gpu) in context.gpus() {
+        if let Some(count) = gpu.pcie_replays.filter(|count| *count > MOST_REPLAYS) {
+            out.report(Verdict::Fair, device_subject(host, &gpu.id), &RESEAT)
+                .observed(format!("{count} replays"))
+                .expected(format!("{MOST_REPLAYS} at most"))
+                .why("the link resent these packets, at some time since it was powered on")
+                .figures(count, MOST_REPLAYS)
+                .origin(&gpu.origin)
+                .suspected();
+        }
+    }
     pass_quiet_logs(context, out, |_| true, |kind| matches!(kind, EventKind::PcieError { .. }));
     for (corrected, verdict, why) in [
         (false, Verdict::Bad, "the link could not correct it, so data or the device was lost"),

@@ -37,8 +37,8 @@ const NVLINK: Remedy = Remedy {
 };
 const GPU_LINKS: Remedy = Remedy {
     when: "Pasted copies between GPUs",
-    action: "Run `railcheck test gpu[[{target=node}]]`, which reads each GPU's links while it copies. `nvidia-smi \
-        topo -m` shows which pairs cross a CPU.",
+    action: "Run `railcheck test gpu[[{target=node}]]`, which reads each GPU's links while it copies. [[{if=nvidia}`nvidia-smi \
+        topo -m`||`amd-smi topology`]] shows which pairs cross a CPU.",
 };
 const COMPARE: Remedy = Remedy {
     when: "Always",

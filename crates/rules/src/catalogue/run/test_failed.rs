@@ -111,7 +111,7 @@ fn check_consequences(context: &Context, out: &mut Assessor, has_cause: bool) {
         }
         Some(open) => {
             let why = format!("{}; the error that it follows from is not in this input", explanation(open));
-            report_meaning(out, &Meaning { verdict: Verdict::Unknown, ..open.clone() }).why(why);
+            report_meaning(context, out, &Meaning { verdict: Verdict::Unknown, ..open.clone() }).why(why);
         }
         None => out.note(format!("\"{text}\" ({origin}) did not stop the test")),
     }
