@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use railcheck_model::{Bytes, Distance, Gpu, GpuVendor, Host, PciDevice, PciKind, Unanswered};
+use railcheck_model::{Bytes, Distance, Gpu, GpuVendor, Host, PciDevice, PciKind, Unanswered, instinct_model};
 use railcheck_native::gpu::{self, MonitorError};
 
 use crate::{Audit, Root, pci, probe};
@@ -23,7 +23,7 @@ fn is_for_compute(root: &Root, device: &PciDevice) -> bool {
     const ACCELERATOR_CLASS: u32 = 0x12_0000;
     const LEAST_MEMORY: Bytes = Bytes::gib(7);
     let file = |name: &str| format!("{}/{}/{name}", pci::DEVICES, device.address);
-    device.device_id.and_then(gpu::instinct_model).is_some()
+    device.device_id.and_then(instinct_model).is_some()
         || root.hex(&file("class")) == Some(ACCELERATOR_CLASS)
         || root.parse(&file("mem_info_vram_total")).map(Bytes) >= Some(LEAST_MEMORY)
 }
@@ -32,7 +32,7 @@ pub(crate) fn find(root: &Root, host: &mut Host) {
     let gpu = |(vendor, device): (GpuVendor, &PciDevice)| Gpu {
         id: device.address.clone(),
         vendor,
-        model: device.device_id.filter(|_| vendor == GpuVendor::Amd).and_then(gpu::instinct_model),
+        model: device.device_id.filter(|_| vendor == GpuVendor::Amd).and_then(instinct_model),
         bar1: device.bar1,
         nearest_adapter: nearest_adapter(host, device),
         ..Gpu::default()

@@ -112,8 +112,9 @@ fn add_port(devices: &mut Devices, root: &Root, port: &Port) {
         let source = devices.file(part, Channel::MEGABITS, false, Importance::Informative);
         devices.pool.add(source, folder.reader("rate", megabits));
     }
-    if let Some((files, unit)) = TRAFFIC.into_iter().find(|(files, _)| files.iter().all(|file| folder.has(file))) {
-        for (name, file) in [Channel::SENT_BYTES, Channel::RECEIVED_BYTES].into_iter().zip(files) {
+    if let Some((files, unit)) = TRAFFIC.into_iter().find(|(files, _)| folder.has(files[0])) {
+        let channels = [Channel::SENT_BYTES, Channel::RECEIVED_BYTES].into_iter().zip(files);
+        for (name, file) in channels.filter(|(_, file)| folder.has(file)) {
             let source = devices.file(part, name, true, Importance::Informative);
             devices.pool.add(source, folder.reader(file, if unit == 1 { count } else { words }));
         }

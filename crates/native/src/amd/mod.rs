@@ -40,24 +40,6 @@ impl Backend for Amd {
     }
 }
 
-/// By PCI device id, as libdrm's amdgpu.ids has them. A virtual function has an id of its own, and no name in sysfs.
-pub fn instinct_model(device_id: u16) -> Option<String> {
-    let model = match device_id {
-        0x738c | 0x738e => "MI100",
-        0x7408 => "MI250X",
-        0x740c => "MI250X/MI250",
-        0x740f | 0x7410 => "MI210",
-        0x74a0 => "MI300A",
-        0x74a1 | 0x74a9 | 0x74b5 | 0x74bd => "MI300X",
-        0x74a2 | 0x74a8 | 0x74b6 => "MI308X",
-        0x74a5 | 0x74b9 => "MI325X",
-        0x75a0 | 0x75b0 => "MI350X",
-        0x75a3 | 0x75b3 => "MI355X",
-        _ => return None,
-    };
-    Some(format!("AMD Instinct {model}"))
-}
-
 /// A partition has its GPU's address, with its own number in place of the function's.
 fn whole_gpu(pci_address: &str) -> String {
     format!("{}.0", pci_address.split('.').next().unwrap_or_default())

@@ -11,7 +11,6 @@ use railcheck_model::GpuVendor;
 
 use crate::GpuError;
 pub use crate::amd::hip::rocm_folder;
-pub use crate::amd::instinct_model;
 pub use device::{Device, GpuBuffer, PinnedBuffer};
 pub use monitor::{Monitor, MonitorError, Vitals};
 pub(crate) use multiplier::Blas;

@@ -1,5 +1,6 @@
 //! One reader for each tool: one file, named in the list below.
 
+mod amd;
 mod clock;
 mod command;
 mod copies;
@@ -59,6 +60,9 @@ pub(crate) const FORMATS: &[&Format] = &[
     &dcgmi::FORMAT,
     &copies::NVBANDWIDTH,
     &copies::P2P_TEST,
+    &amd::transferbench::FORMAT,
+    &amd::amd_smi::FORMAT,
+    &amd::rocm_smi::FORMAT,
     &nvidia_smi::FORMAT,
     &transceiver::FORMAT,
     &ethtool::FORMAT,

@@ -111,7 +111,7 @@ static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc) {
     pthread_mutex_lock(&lock);
     for (int number = 0; number < MAX_QP; number++) {
         struct pair *pair = pairs[number];
-        if (!pair || pair->ex.qp_base.send_cq != cq) continue;
+        if (!pair) continue;
         /* A few at a time, so that the completions of different posts mix. */
         for (int few = 0; few < 5 && pair->waiting && carry_out(pair, &pair->sends[pair->waiting - 1]); few++) pair->waiting--;
     }

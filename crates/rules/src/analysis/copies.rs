@@ -11,6 +11,8 @@ use super::transfers;
 
 /// Healthy GPUs of one node differ by less than this.
 const SLOW_SHARE: f64 = 0.8;
+/// Of what an XGMI link carries alone. Healthy MI355X reach 51 GB/s in an all-to-all, and 57 in pairs.
+const ALL_AT_ONCE: f64 = 0.9;
 /// This many GPUs with NVLink all reach each other through switches.
 const SWITCHED_GPUS: u32 = 8;
 
@@ -85,8 +87,23 @@ pub(crate) fn standings(evidence: &Evidence, grading: Grading) -> Vec<CopyStandi
         });
         (place, staged.and_then(|staged| median(staged.iter().filter_map(OnPath::of))))
     };
+    let model = listed_model(evidence);
     let direct = tests.iter().enumerate().filter(|(_, rows)| !transfers::is_staged_peer_copy(&rows[0]));
-    direct.map(standing).filter_map(|(place, staged)| of_matrix(tests[place], staged, grading)).collect()
+    direct
+        .map(standing)
+        .filter_map(|(place, staged)| of_matrix(tests[place], model.as_deref(), staged, grading))
+        .collect()
+}
+
+/// For a matrix that names none: the one model that other output or the text names.
+fn listed_model(evidence: &Evidence) -> Option<String> {
+    let listed = evidence.hosts.iter().flat_map(|host| &host.gpus).filter_map(|gpu| gpu.model.as_ref());
+    let said = evidence.statements.iter().filter_map(|statement| match &statement.claim {
+        Claim::Gpu(model) => Some(model),
+        _ => None,
+    });
+    let all = Some(listed.collect::<Vec<&String>>()).filter(|all| !all.is_empty()).unwrap_or_else(|| said.collect());
+    all.first().filter(|first| all.iter().all(|model| model == *first)).map(|model| model.to_string())
 }
 
 pub(crate) fn subject(gpu: &Endpoint) -> Subject {
@@ -117,8 +134,8 @@ fn median<'a>(copies: impl Iterator<Item = OnPath<'a>>) -> Option<BitRate> {
 }
 
 /// With whether it is that of NVLink or XGMI.
-fn best_link(first: &Observation, fastest: BitRate) -> Option<(Limit, bool)> {
-    let model = first.conditions.job.gpu.as_ref()?.to_uppercase();
+fn best_link(first: &Observation, model: &str, fastest: BitRate) -> Option<(Limit, bool)> {
+    let model = model.to_uppercase();
     let has = |word: &&str| model.split([' ', '-']).any(|own| own == *word);
     let &(_, generation, links, each) = MODELS.iter().find(|(words, ..)| words.iter().all(has))?;
     if first.metric != Metric::PeerCopy || links == 0 {
@@ -126,23 +143,33 @@ fn best_link(first: &Observation, fastest: BitRate) -> Option<(Limit, bool)> {
     }
     let each = BitRate::gbit(8.0 * each);
     if GpuVendor::of_model(&model) == GpuVendor::Amd {
-        return Some((transfers::over_xgmi(Some(each)), true));
+        let link = transfers::over_xgmi(Some(each));
+        let rate = link.rate * ALL_AT_ONCE;
+        let all_at_once =
+            Limit { rate, sum: format!("{}, x {ALL_AT_ONCE} with all at once = {}", link.sum, gigabytes(rate)) };
+        return Some((if first.conditions.competing > 0 { all_at_once } else { link }, true));
     }
     // A board of four GPUs has no switch, and gives each pair a third of the links.
     let is_mesh = first.conditions.job.ranks == Some(4) && each.0 < 300e9 && fastest <= each * f64::from(links / 3);
     Some((transfers::over_nvlink(if is_mesh { links / 3 } else { links }, Some(each)), true))
 }
 
-fn of_matrix(rows: &[Observation], staged: Option<BitRate>, grading: Grading) -> Option<CopyStanding<'_>> {
+fn of_matrix<'a>(
+    rows: &'a [Observation],
+    listed: Option<&str>,
+    staged: Option<BitRate>,
+    grading: Grading,
+) -> Option<CopyStanding<'a>> {
     let (first, copies) = (&rows[0], rows.iter().filter_map(OnPath::of));
     let by_rate = |a: &OnPath, b: &OnPath| rate(*a).0.total_cmp(&rate(*b).0);
     let (slowest, fastest) = (copies.clone().min_by(by_rate)?, copies.clone().max_by(by_rate)?);
     let ways = if first.conditions.bidirectional { 2.0 } else { 1.0 };
-    let best = best_link(first, rate(fastest) * (1.0 / ways));
+    let model = first.conditions.job.gpu.as_deref().or(listed.filter(|_| first.conditions.variant.is_none()));
+    let best = model.and_then(|model| best_link(first, model, rate(fastest) * (1.0 / ways)));
     let fills_link =
         |copy: OnPath| best.as_ref().is_some_and(|(limit, _)| rate(copy) / (limit.rate * ways) >= grading.good);
     let has_nvlink = best.as_ref().is_some_and(|(_, has_nvlink)| *has_nvlink);
-    let may_be_by_design = first.metric == Metric::PeerCopy && !has_nvlink;
+    let may_be_by_design = first.metric == Metric::PeerCopy && !has_nvlink && !first.conditions.route.over_xgmi;
     let slow = |copy, gpu, expected, why| SlowCopy { copy, gpu, is_pair: false, expected, why, may_be_by_design };
     let mut found = Vec::new();
     if first.conditions.variant.as_deref() != Some(MIXED_GPUS) {
@@ -167,6 +194,13 @@ fn of_matrix(rows: &[Observation], staged: Option<BitRate>, grading: Grading) ->
             found.push(SlowCopy { is_pair: true, ..slow(slowest, Some(slowest.from), limit.rate, why) });
         }
     }
+    let is_mesh =
+        first.conditions.route.over_xgmi || (has_nvlink && model.map(GpuVendor::of_model) == Some(GpuVendor::Amd));
+    let is_odd = |usual: &BitRate| is_mesh && rate(slowest) < *usual * SLOW_SHARE && !fills_link(slowest);
+    if let Some(usual) = median(copies.clone()).filter(|usual| found.is_empty() && is_odd(usual)) {
+        let why = format!("each pair has an XGMI link of its own, and the others reach {}", gigabytes(usual));
+        found.push(SlowCopy { is_pair: true, ..slow(slowest, Some(slowest.from), usual, why) });
+    }
     if let Some(staged) = staged.filter(|staged| found.is_empty() && rate(slowest) < *staged * 0.25) {
         let why = format!("through host memory it is {}; ACS or the IOMMU does this to peer access", gigabytes(staged));
         found.push(SlowCopy {
@@ -180,7 +214,9 @@ fn of_matrix(rows: &[Observation], staged: Option<BitRate>, grading: Grading) ->
     let missing = (gpus * gpus.saturating_sub(1)).saturating_sub(rows.len());
     Some(match best.map(|(limit, _)| limit) {
         _ if !found.is_empty() => CopyStanding::Slow(found),
-        _ if has_nvlink && missing > 0 => CopyStanding::Incomplete(slowest, missing),
+        _ if (has_nvlink || first.conditions.route.over_xgmi) && missing > 0 => {
+            CopyStanding::Incomplete(slowest, missing)
+        }
         Some(limit) if is_good => CopyStanding::Good(slowest, limit),
         limit => CopyStanding::Unproven(slowest, limit),
     })

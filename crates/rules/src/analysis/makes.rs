@@ -77,7 +77,8 @@ fn of_run(evidence: &Evidence) -> Make {
     let of_prose = said().filter_map(|claim| if let Claim::Gpu(model) = claim { Some(model) } else { None });
     let of_tests = evidence.observations.iter().filter_map(|test| test.conditions.job.gpu.as_ref());
     let mut entries = evidence.events.iter().filter_map(|event| event.entry.as_deref());
-    let has_amds_messages = evidence.nccl.iter().any(|log| log.is_rccl)
+    let has_amds_messages = evidence.read.iter().any(|read| read.tool == "TransferBench")
+        || evidence.nccl.iter().any(|log| log.is_rccl)
         || entries.any(|id| ["hip-", "rccl-", "kernel-amdgpu-"].iter().any(|start| id.starts_with(start)));
     let gpu = (evidence.hosts.iter().flat_map(|host| &host.gpus).map(|gpu| gpu.vendor).next())
         .or(has_amds_messages.then_some(GpuVendor::Amd))

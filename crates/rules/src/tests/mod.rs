@@ -1,4 +1,5 @@
 mod advice;
+mod amd_and_efa;
 mod catalogue;
 mod compare;
 mod fabric;

@@ -12,7 +12,7 @@ pub(crate) const RULE: Rule = Rule {
         with the link as it was under load; or 80% of 25 GB/s for each NVLink (14 on a bridge of four); or 75% of an XGMI link. A peer copy over PCIe is fair \
         at worst, since many CPUs forward those slowly. A pasted matrix names no links, so it is good if every copy fills the \
         best link of its GPUs' model. It is suspected where one GPU's best copy is under 80% of the others', where eight or \
-        more GPUs on NVSwitches fall under 65%, or where peer access is four times slower than going without.",
+        more GPUs on NVSwitches fall under 65%, where one XGMI link is under 80% of the others, or where peer access is four times slower than going without.",
     remedies: &[AUDIT],
     source: "NVML's links; the shares are those that healthy GPUs reach in NVIDIA's and AMD's bandwidth tests.",
     kind: Kind::Slowness,

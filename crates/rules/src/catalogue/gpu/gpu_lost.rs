@@ -57,7 +57,7 @@ fn check_counts(context: &Context, out: &mut Assessor) {
     let counts: Vec<f64> = hosts.iter().map(|host| listed(host) as f64).filter(|count| *count > 0.0).collect();
     let usual = stats::median(counts.iter().copied()).filter(|_| counts.len() > 2).unwrap_or(0.0) as usize;
     for host in hosts {
-        let is_board_of_eight = !host.virtual_machine && (host.has_nvswitch == Some(true) || host.ports.len() >= 8);
+        let is_board_of_eight = host.has_nvswitch == Some(true) || (!host.virtual_machine && host.ports.len() >= 8);
         // A virtual machine or a paste may have been given 1, 2 or 4 of a board's GPUs.
         let on_xgmi_board = host.gpus.iter().filter(|gpu| gpu.is_on_xgmi_board()).count();
         let fewest = if host.virtual_machine || host.pasted { 7 } else { 1 };

@@ -61,8 +61,10 @@ fn link_counts(host: &Host, gpu: &Gpu) -> Option<(u32, u32)> {
     let present = host.gpus.iter().filter(|other| other.lost.is_none() && other.unread != Some(Unanswered::NoDriver));
     let present = present.count() as u32;
     let up = links.filter(|[up, down]| up + down > 0).map(|[up, _]| up);
-    // amd-smi's table of links does not name the model.
-    let has_boards_links = gpu.model.is_none() && links.is_some_and(|[up, down]| up + down >= BOARD_LINKS);
+    // A pasted table of links does not name the model.
+    let meshed = host.gpus.iter().filter(|other| other.xgmi.neighbours == Some(BOARD_LINKS)).count();
+    let has_boards_links = gpu.model.is_none()
+        && (links.is_some_and(|[up, down]| up + down >= BOARD_LINKS) || (present == Xgmi::BOARD_GPUS && meshed > 3));
     if gpu.is_on_xgmi_board() || has_boards_links {
         // A virtual function is shown no neighbour.
         let neighbours = neighbours.filter(|count| *count > 0 || !host.virtual_machine);

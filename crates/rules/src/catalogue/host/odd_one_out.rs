@@ -14,7 +14,7 @@ pub(crate) const RULE: Rule = Rule {
     source: "The nodes themselves.",
     kind: Kind::Tuning,
     checks: "versions and settings against peers",
-    caused_by: &[],
+    caused_by: &[&gpu::gpu_lost::RULE],
     reproduce: stock::NODE,
     category: Category::Configuration,
     areas: &[],
@@ -41,11 +41,12 @@ fn check(context: &Context, out: &mut Assessor) {
             .or_default()
             .push((host, host.facts()));
     }
+    let lack_gpus: BTreeSet<&Option<String>> = out.earlier_findings().map(|finding| &finding.subject.node).collect();
     for like in kinds.values() {
         let usual = usual(like);
         for (host, facts) in like {
             let mut differences: Vec<(String, String)> = Vec::new();
-            for (name, values) in facts {
+            for (name, values) in facts.iter().filter(|(name, _)| *name != "gpus" || !lack_gpus.contains(&host.node)) {
                 let text = |values: &BTreeSet<String>| values.iter().cloned().collect::<Vec<String>>().join(" and ");
                 match usual.get(name).filter(|usual| !is_same(name, values, usual)) {
                     Some(usual) => differences.push((format!("{name} {}", text(values)), text(usual))),

@@ -29,8 +29,8 @@ const OWN_CODE: Remedy = Remedy {
 };
 const DEVICE: Remedy = Remedy {
     when: "It did not finish what its peers did",
-    action: "Look for an Xid or a link event at that time in the kernel log of [[{node}||its node]]; `railcheck check` there \
-        reads it. If there is none, rerun with `CUDA_LAUNCH_BLOCKING=1` to find a kernel that faults or never ends.",
+    action: "Look for [[{if=nvidia}an Xid||an error of amdgpu]] or a link event at that time in the kernel log of [[{node}||its node]]; `railcheck check` there \
+        reads it. If there is none, rerun with `[[{if=nvidia}CUDA||HIP]]_LAUNCH_BLOCKING=1` to find a kernel that faults or never ends.",
 };
 const SILENT: Remedy = Remedy {
     when: "It is silent",

@@ -21,7 +21,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const LOG: Remedy = Remedy {
     when: "Always",
-    action: "Read the driver's messages on {node} with `dmesg | grep -iE 'mlx|infiniband'`, and compare the \
+    action: "Read the driver's messages on {node} with `dmesg | grep -iE '[[{if=mellanox}mlx||bnxt|ionic|efa]]|infiniband'`, and compare the \
         firmware of {device} with that of a healthy node.",
 };
 

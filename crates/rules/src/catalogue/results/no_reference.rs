@@ -17,7 +17,7 @@ pub(crate) const RULE: Rule = Rule {
         It is only listed as not checked if the input's bandwidth passed and the text complains of no \
         slowness, if something else failed, or if the input has a reference for it. A collective that only \
         fills the adapters of GB200 or GB300 nodes is unknown, since NVLink may join them.",
-    remedies: &[COMPARE, NVLINK, GPU_LINKS],
+    remedies: &[COMPARE, NVLINK, GPU_LINKS, GPU_MODEL],
     source: "It has no threshold.",
     kind: Kind::Ungraded,
     checks: "",
@@ -39,6 +39,11 @@ const GPU_LINKS: Remedy = Remedy {
     when: "Pasted copies between GPUs",
     action: "Run `railcheck test gpu[[{target=node}]]`, which reads each GPU's links while it copies. [[{if=nvidia}`nvidia-smi \
         topo -m`||`amd-smi topology`]] shows which pairs cross a CPU.",
+};
+const GPU_MODEL: Remedy = Remedy {
+    when: "Pasted copies that name no GPU",
+    action: "Add the output of [[{if=nvidia}`nvidia-smi -L`||`amd-smi static --asic`]], which names the model; or run \
+        `railcheck test gpu[[{target=node}]]`.",
 };
 const COMPARE: Remedy = Remedy {
     when: "Always",
@@ -141,7 +146,7 @@ fn check_pasted_copies(context: &Context, out: &mut Assessor) {
             out.report(Verdict::Unknown, Subject { device: None, ..copies::subject(copy.from) }, &GPU_LINKS)
                 .observed(format!("no peer access on {} between the GPUs", counted(*missing, "path")))
                 .expected("a direct copy between each two")
-                .why("GPUs of this model are joined by NVLink")
+                .why("GPUs of this model are joined by NVLink or XGMI")
                 .seen_in(copy);
         }
         let CopyStanding::Unproven(slowest, best) = standing else { continue };
@@ -152,7 +157,8 @@ fn check_pasted_copies(context: &Context, out: &mut Assessor) {
                 best.sum
             )
         });
-        out.report(Verdict::Unknown, Subject { device: None, ..copies::subject(slowest.from) }, &GPU_LINKS)
+        let remedy = if slowest.conditions.job.gpu.is_none() && best.is_none() { &GPU_MODEL } else { &GPU_LINKS };
+        out.report(Verdict::Unknown, Subject { device: None, ..copies::subject(slowest.from) }, remedy)
             .observed(copies::describe(*slowest))
             .expected("the links that the copies took")
             .why(why)

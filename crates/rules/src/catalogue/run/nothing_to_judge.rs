@@ -45,8 +45,8 @@ const MEASURE: Remedy = Remedy {
 };
 
 const READABLE: &str = "output of perftest, OSU, Intel MPI Benchmarks, nccl-tests, rccl-tests, STREAM, iperf, qperf, gdsio, \
-    ucx_perftest, nvbandwidth, p2pBandwidthLatencyTest, dcgmi diag, rdma, show_gids, mlnx_qos, \
-    ibstat, ibstatus, ibv_devinfo, lspci -vv, ulimit -a, nvidia-smi, ethtool, mlxconfig, mlxlink, gdscheck, \
+    ucx_perftest, nvbandwidth, p2pBandwidthLatencyTest, TransferBench, dcgmi diag, rdma, show_gids, mlnx_qos, \
+    ibstat, ibstatus, ibv_devinfo, lspci -vv, ulimit -a, nvidia-smi, amd-smi, rocm-smi, ethtool, mlxconfig, mlxlink, gdscheck, \
     ucx_info, mpiP, IPM, ibnetdiscover, iblinkinfo, ibqueryerrors, ibcheckerrors, perfquery, sminfo or ibdiagnet; \
     cufile.json; a table of from,to,value; an MPI, NCCL, cuFile or kernel log; or a bundle";
 

@@ -6,8 +6,7 @@ pub(crate) const FIRMWARE: &str =
     "[[{if=mellanox}sudo mlxconfig -d {device} query||{if=mellanox}sudo mlxconfig query||ibv_devinfo -v]]";
 pub(crate) const GOVERNOR: &str = "cpupower frequency-info";
 pub(crate) const GPU: &str = "[[{if=nvidia}nvidia-smi -q||amd-smi static; amd-smi metric; amd-smi bad-pages]]";
-pub(crate) const GPUDIRECT: &str =
-    "/usr/local/cuda/gds/tools/gdscheck -p; lsmod | grep nvidia; grep . /sys/module/nvidia_fs/parameters/*";
+pub(crate) const GPUDIRECT: &str = "[[{if=nvidia}/usr/local/cuda/gds/tools/gdscheck -p; lsmod | grep nvidia; grep . /sys/module/nvidia_fs/parameters/*||lsmod | grep -E 'amdgpu|peer']]";
 pub(crate) const HEALTH: &str = "sensors; df -h; sudo nvme list; sudo ipmitool sel elist";
 pub(crate) const INTERFACE: &str =
     "ip link show[[ {device}; for option in g l k a; do ethtool -$option {device}; done]]";
