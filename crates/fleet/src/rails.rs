@@ -336,6 +336,36 @@ mod tests {
         host
     }
 
+    #[test]
+    fn a_network_that_cannot_be_driven_is_named_and_tcp_runs_over_it() {
+        let with = |change: fn(&mut Host)| {
+            let node = |number: u8| {
+                let mut host = roce(&format!("n{number}"), &[("x", 1, &format!("10.0.0.{number}"))]);
+                (host.interfaces[0].name, host.interfaces[0].up) = ("fast0".into(), true);
+                host.ports[0].interface = Some("fast0".into());
+                let addresses = vec![Subnet { address: [192, 168, 0, number].into(), prefix: 24 }];
+                host.interfaces.push(Interface {
+                    name: "eth0".into(),
+                    up: true,
+                    default_route: true,
+                    addresses,
+                    ..Interface::default()
+                });
+                change(&mut host);
+                host
+            };
+            let evidence = Evidence { hosts: vec![node(1), node(2)], ..Evidence::default() };
+            let (hosts, options): (Vec<&Host>, _) = (evidence.hosts.iter().collect(), TestOptions::default());
+            let rdma = Rails::rdma(&hosts, &options, &Roles::of(&evidence), false);
+            assert!(rdma.rails.is_empty());
+            format!("{} {}", Rails::tcp(&hosts, &options).rails[0].name, rdma.skipped[0].why)
+        };
+        assert!(with(|host| host.ports[0].iwarp = true).starts_with("fast0 it is iWARP"));
+        assert!(with(|host| host.ports[0].driver = Some("hfi1".into())).starts_with("fast0 it is Omni-Path"));
+        let slingshot = with(|host| (host.ports, host.slingshot_adapters) = (Vec::new(), vec!["cxi0".into()]));
+        assert!(slingshot.starts_with("eth0 it is Slingshot"));
+    }
+
     fn outline(hosts: &[Host]) -> Vec<String> {
         let evidence = Evidence { hosts: hosts.to_vec(), ..Evidence::default() };
         let rails =

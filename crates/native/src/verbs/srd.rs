@@ -58,12 +58,14 @@ impl Srd {
             start(builder);
             for request in &work.sends {
                 let piece = *request.sg_list;
-                ((*builder).wr_id, (*builder).wr_flags) = (request.wr_id, sys::IBV_SEND_SIGNALED);
+                // Only a send can carry its bytes inside the request.
+                let inline = if rdma.is_none() { request.send_flags & sys::IBV_SEND_INLINE } else { 0 };
+                ((*builder).wr_id, (*builder).wr_flags) = (request.wr_id, sys::IBV_SEND_SIGNALED | inline);
                 match rdma {
                     Some(rdma) => rdma(builder, request.rkey, request.remote_addr),
                     None => send(builder),
                 }
-                if rdma.is_none() && request.send_flags & sys::IBV_SEND_INLINE != 0 {
+                if inline != 0 {
                     set_inline(builder, piece.addr as *mut c_void, piece.length as usize);
                 } else {
                     set_piece(builder, piece.lkey, piece.addr, piece.length);

@@ -195,24 +195,17 @@ fn amds_gpus_are_tested_through_hip_rocblas_and_rccl() {
         let variables = "ROCM_PATH=$PWD/rocm NCCL_STAND_IN_FOLDER=$PWD/messages STAND_IN_FAULT=not-mlx5";
         with(&lab, &format!("{variables} NCCL_STAND_IN={fault}"), arguments)
     };
-    // The stand-in's copies to and from the host go at the speed of this machine.
-    let peer_copies = |report: &Report| -> Vec<String> {
-        let findings =
-            report.list("findings").iter().filter(|one| one["observed"].as_str().unwrap().starts_with("peer-copy"));
-        findings
-            .map(|one| format!("{} {}", one["subject"]["device"].as_str().unwrap(), one["why"].as_str().unwrap()))
-            .collect()
-    };
     let slow = with_rocm("slow-peer", "test gpu --size 32MiB");
     assert_eq!((slow.points("peer-copy").len(), slow.points("compute").len()), (2, 2), "{:#}", slow.0);
     let rates = slow.points("peer-copy").iter().map(|point| point["bits_per_s"].as_f64().unwrap()).collect::<Vec<_>>();
-    assert!(rates[1] < 50e9 && rates[0] > 2.0 * rates[1], "{rates:?} {:?}", peer_copies(&slow));
+    assert!(rates[1] < 50e9 && rates[0] > 2.0 * rates[1], "{rates:?}");
+    assert!(faults(&slow).contains(&"gpu-copy-slow 0000:26:00.0".to_owned()), "{:#}", slow.0);
     for fault in ["bad-copy", "wrong-product"] {
         assert!(faults(&with_rocm(fault, "test gpu --size 1MiB")).contains(&"data-corrupted 0000:26:00.0".to_owned()));
     }
     assert!(with_rocm("no-gpu", "test gpu").text(0, "observed").contains("/dev/kfd"));
 
-    let collective = with_rocm("", "test collective --library rccl --size 1MiB");
+    let collective = with_rocm("", "test collective --library rccl --max-size 1MiB");
     let text = collective.0.to_string();
     assert!(text.contains("librccl.so.1") && text.contains("each use 1 link of 48 GB/s"), "{:#}", collective.0);
 

@@ -126,18 +126,19 @@ fn planted_settings_each_end_in_their_finding(lab: &Lab) {
 
 /// Nothing acknowledges a datagram, so the rate means nothing here.
 fn the_code_for_efa_runs_on_unreliable_datagrams(lab: &Lab) {
-    lab.sh("mkdir efa").unwrap();
-    build_stand_ins(lab, &[("efa_on_ud", "efa/libefa.so.1 -libverbs")]);
+    build_stand_ins(lab, &[("efa_on_ud", "libefa.so.1 -Wl,-soname,libefa.so.1 -libverbs")]);
     let on_both = |script: &str| ["n1", "n2"].map(|node| lab.on(node, script).unwrap());
     on_both("rdma dev set rxe0 name efa_0");
+    // Otherwise libibverbs loads the real provider first.
     lab.sh(&format!(
-        "for n in 1 2; do ssh n$n 'echo export LD_LIBRARY_PATH={}/efa > .bashrc'; done",
+        "for n in 1 2; do ssh n$n 'echo export LD_PRELOAD={}/libefa.so.1 > .bashrc'; done",
         lab.folder().display()
     ))
     .unwrap();
 
     let report =
         run(lab, "diagnose --no-mpi --nodes n[1-2] --protocol rdma --link 1M --qp 2 --size 1KiB --duration 500ms");
+    assert!(!report.points("send-bandwidth").is_empty(), "{:#}", report.0["findings"]);
     assert_eq!(report.points("send-bandwidth")[0]["verified_bytes"], 2 * 1024, "{:#}", report.0);
     assert_eq!(report.points("send-latency")[0]["verified_bytes"], 8);
 

@@ -142,7 +142,7 @@ static struct request *newest(struct ibv_qp_ex *ex) { return &((struct pair *)ex
 
 static void add(struct ibv_qp_ex *ex, uint64_t operation, struct request request) {
     struct pair *pair = (struct pair *)ex;
-    REQUIRE(ex->qp_base.state == IBV_QPS_RTS && ex->wr_flags == IBV_SEND_SIGNALED && pair->operations & operation);
+    REQUIRE(ex->qp_base.state == IBV_QPS_RTS && (ex->wr_flags & ~IBV_SEND_INLINE) == IBV_SEND_SIGNALED && pair->operations & operation);
     pair->sends_in_use++;
     REQUIRE(pair->sends_in_use <= pair->cap.max_send_wr);
     request.id = ex->wr_id;

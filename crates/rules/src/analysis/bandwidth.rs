@@ -19,6 +19,12 @@ pub const CPU_LIMITED_SHARE: f64 = 0.8;
 /// Smaller messages measure the message rate, not the link.
 pub(crate) const SMALLEST_GRADED: Bytes = Bytes::kib(16);
 
+/// Of railcheck's own tests. An EFA device without RDMA write can send no more than one packet at a time.
+pub(crate) fn smallest_graded(evidence: &Evidence) -> Bytes {
+    let only_sends = evidence.ports().any(|(_, port)| port.efa.is_some_and(|efa| !efa.writes));
+    if only_sends { Bytes::kib(8) } else { SMALLEST_GRADED }
+}
+
 /// Each switch on a path adds to its latency, so a time is slow only from twice that of its peers.
 const SLOW_SHARE_OF_TIMES: f64 = 0.5;
 /// Nor is it slow within this much of the shortest: four more switches and their cables in a tree of three tiers.
@@ -89,7 +95,7 @@ impl RailBandwidth {
             .links_in(memory)
             .filter(|test| test.metric == Metric::Bandwidth && test.is_over(rail.protocol));
         // A sweep is graded by its largest size.
-        let graded = tests.clone().filter_map(|test| test.size).max().filter(|size| *size >= SMALLEST_GRADED);
+        let graded = tests.clone().filter_map(|test| test.size).max().filter(|size| *size >= smallest_graded(evidence));
         let mut mtus = vec![None; rail.members.len()];
         let mut flows = Vec::new();
         let mut alone = Vec::new();

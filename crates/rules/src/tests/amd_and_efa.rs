@@ -48,6 +48,8 @@ fn published_figures_are_good_and_half_of_them_bad() {
         (to_all, "AMD Instinct MI355X", [2, 8], 8, 87.0, "8x400G"),
         (to_all, "AMD Instinct MI355X", [4, 8], 8, 50.0, "8x400G"),
         (reduce, "NVIDIA B200", [1, 8], 1, 723.0, ""),
+        (reduce, "NVIDIA B200", [1, 8], 4, 741.0, ""),
+        (reduce, "NVIDIA B200", [1, 8], 8, 839.0, ""),
         (reduce, "NVIDIA B200", [1, 8], 16, 846.0, ""),
         (reduce, "NVIDIA B200", [4, 8], 8, 380.0, "p6-b200.48xlarge"),
         (reduce, "NVIDIA B300 SXM6 AC", [1, 8], 8, 835.0, ""),

@@ -1,6 +1,6 @@
 use std::collections::{BTreeSet, HashMap};
 
-use crate::analysis::bandwidth::SMALLEST_GRADED;
+use crate::analysis::bandwidth::smallest_graded;
 use crate::analysis::blame::SLOW_SHARE;
 use crate::analysis::culprits::culprits;
 use crate::analysis::starvation;
@@ -47,11 +47,11 @@ fn check(context: &Context, out: &mut Assessor) {
     if in_gpus.clone().next().is_some() && context.evidence.ports().any(|(_, port)| is_connectx8(port)) {
         out.note("Data Direct was not used; where a ConnectX-8 has it, NCCL takes that path and may be faster");
     }
-    let gpu = best(in_gpus.clone());
+    let gpu = best(context.evidence, in_gpus.clone());
     if gpu.is_empty() {
         return;
     }
-    let host = best(context.links());
+    let host = best(context.evidence, context.links());
     let rates = |test: OnPath| gpu.get(&(test.from, test.to)).copied().zip(host.get(&(test.from, test.to)).copied());
     let is_fast = |test: OnPath| {
         rates(test)
@@ -80,8 +80,11 @@ fn check(context: &Context, out: &mut Assessor) {
 }
 
 /// For each path, its best rate at the largest size.
-fn best<'a>(tests: impl Iterator<Item = OnPath<'a>> + Clone) -> HashMap<(&'a Endpoint, &'a Endpoint), BitRate> {
-    let largest = tests.clone().filter_map(|test| test.size).max().max(Some(SMALLEST_GRADED));
+fn best<'a>(
+    evidence: &Evidence,
+    tests: impl Iterator<Item = OnPath<'a>> + Clone,
+) -> HashMap<(&'a Endpoint, &'a Endpoint), BitRate> {
+    let largest = tests.clone().filter_map(|test| test.size).max().max(Some(smallest_graded(evidence)));
     let mut best: HashMap<(&Endpoint, &Endpoint), BitRate> = HashMap::new();
     for (test, rate) in tests.filter(|test| test.size == largest).filter_map(|test| Some((test, test.rate()?))) {
         let known = best.entry((test.from, test.to)).or_insert(rate);

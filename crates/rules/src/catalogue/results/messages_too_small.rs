@@ -1,4 +1,4 @@
-use crate::analysis::bandwidth::SMALLEST_GRADED;
+use crate::analysis::bandwidth::smallest_graded;
 use crate::analysis::collective::Ungraded;
 use crate::analysis::tables::RateStanding;
 use crate::catalogue::prelude::*;
@@ -9,7 +9,7 @@ pub(crate) const RULE: Rule = Rule {
     id: "messages-too-small",
     title: "the messages are too small to measure bandwidth",
     explanation: "Small messages are limited by the time that each one takes, not by the link, so their bandwidth is \
-        not graded. A point-to-point test needs messages of 16 KiB or more. MPI needs 256 KiB, and a GPU \
+        not graded. A point-to-point test needs messages of 16 KiB or more, or 8 KiB on EFA without RDMA write. MPI needs 256 KiB, and a GPU \
         collective about 512 MiB.",
     remedies: &[LARGER, POINT, NCCL, MAX_SIZE],
     source: "At 400 Gb/s a 16 KiB message lasts 0.3 us, about what posting one costs.",
@@ -63,13 +63,14 @@ fn check(context: &Context, out: &mut Assessor) {
         .why(why)
         .figures(largest, needed);
     }
+    let needed = smallest_graded(context.evidence);
     let measured = context.evidence.observations.links_of(Metric::Bandwidth).filter(|test| test.worked());
-    if let Some(size) = measured.filter_map(|test| test.size).max().filter(|size| *size < SMALLEST_GRADED) {
+    if let Some(size) = measured.filter_map(|test| test.size).max().filter(|size| *size < needed) {
         out.report(Verdict::Unknown, Subject::default(), &LARGER)
             .observed(format!("messages of {size}"))
-            .expected(format!("{SMALLEST_GRADED} or more"))
+            .expected(format!("{needed} or more"))
             .why("at this size the figures show the message rate, not what the link carries")
-            .figures(size, SMALLEST_GRADED);
+            .figures(size, needed);
     }
 }
 
