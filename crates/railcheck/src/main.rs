@@ -49,6 +49,12 @@ fn run() -> Option<u8> {
             return if usage.use_stderr() { None } else { Some(exit::SUCCESS) };
         }
     };
+    railcheck_store::on_long_wait(|longest| {
+        terminal::tell(
+            "note",
+            &format!("another command has locked the history; waiting up to {} s", longest.as_secs()),
+        )
+    });
     match log::start(&arguments).and_then(|()| commands::run(arguments.command, &arguments.output, Arguments::command))
     {
         Ok(status) => Some(status),

@@ -10,12 +10,12 @@ mod nodes;
 mod schedules;
 mod search;
 mod standings;
+mod waiting;
 mod watch;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::time::Duration;
 
 use jiff::SignedDuration;
 use railcheck_model::{Evidence, Observations, PAIR_TABLE, Report, Request};
@@ -25,10 +25,8 @@ use serde::Deserialize;
 pub use listing::Filter;
 pub use railcheck_model::RunSummary;
 pub use standings::Standings;
+pub use waiting::on_long_wait;
 pub use watch::{OpenIncident, WatchStore};
-
-/// How long a command waits for another one's write.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -60,14 +58,12 @@ pub struct Retention {
     pub keep_days: Option<std::num::NonZeroU16>,
 }
 
-fn connect(file: &Path, busy_timeout: Duration) -> Result<Connection, StoreError> {
+fn connect(file: &Path) -> Result<Connection, StoreError> {
     if let Some(folder) = file.parent() {
         // Reports name a site's nodes and addresses, and login nodes are shared.
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
-    let connection = Connection::open(file)?;
-    connection.busy_timeout(busy_timeout)?;
-    Ok(connection)
+    Ok(Connection::open(file)?)
 }
 
 pub struct History {
@@ -76,7 +72,8 @@ pub struct History {
 
 impl History {
     pub fn open(file: &Path) -> Result<Self, StoreError> {
-        let mut connection = connect(file, BUSY_TIMEOUT)?;
+        let mut connection = connect(file)?;
+        connection.busy_handler(Some(waiting::try_again))?;
         migrations::apply(&mut connection, migrations::HISTORY)?;
         Ok(Self { connection })
     }

@@ -48,7 +48,8 @@ pub struct WatchStore {
 
 impl WatchStore {
     pub fn open(file: &Path) -> Result<Self, StoreError> {
-        let mut connection = crate::connect(file, BUSY_TIMEOUT)?;
+        let mut connection = crate::connect(file)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
         if connection.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
             // So that the file shrinks when its limit is lowered.
             connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
