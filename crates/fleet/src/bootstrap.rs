@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use railcheck_model::{Loss, LossCause};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::protocol::{MARK, MAX_LINE_BYTES, VERSION};
@@ -19,6 +20,16 @@ pub struct AgentImage {
     machine: String,
     bytes: Vec<u8>,
     file_name: String,
+    /// The first node that lacks it holds this, so that those which share its folder need no copy. Then it is true.
+    first_copy: Mutex<bool>,
+}
+
+/// What to do about a copy that the node already has.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Cached {
+    Trust,
+    /// It has failed to start, so it may be damaged.
+    Replace,
 }
 
 impl AgentImage {
@@ -33,6 +44,7 @@ impl AgentImage {
             machine: machine.replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
             file_name: format!("railcheck-agent-{}-{hash:016x}", env!("CARGO_PKG_VERSION")),
             bytes,
+            first_copy: Mutex::default(),
         })
     }
 
@@ -42,11 +54,12 @@ impl AgentImage {
     }
 
     /// A command for any login shell.
-    pub(crate) fn command(&self, folder: Option<&str>) -> String {
+    pub(crate) fn command(&self, folder: Option<&str>, cached: Cached) -> String {
         let statements: Vec<&str> = SCRIPT.lines().filter(|line| !line.starts_with('#')).collect();
         let (name, size) = (&self.file_name, self.bytes.len());
         let folder = folder.unwrap_or_default().replace('\'', r"'\''");
-        format!("exec sh -c '{}' sh Linux-{} {name} {size} '{folder}'", statements.join("; "), self.machine)
+        let again = if cached == Cached::Replace { " again" } else { "" };
+        format!("exec sh -c '{}' sh Linux-{} {name} {size} '{folder}'{again}", statements.join("; "), self.machine)
     }
 }
 
@@ -88,14 +101,21 @@ pub(crate) async fn greet(
     login_timeout: Duration,
 ) -> Result<(), NoGreeting> {
     let mut logged_in = false;
-    // The script says at most three things, so more is not the script.
-    for _ in 0..3 {
+    let mut first_copy = None;
+    // The script says at most five things, so more is not the script.
+    for _ in 0..5 {
         let line = timeout(if logged_in { STEP_TIMEOUT } else { login_timeout }, next_marked(output)).await;
         let line = line.map_err(|_| NoGreeting::TimedOut { logged_in })?.ok_or(NoGreeting::Closed { logged_in })?;
         logged_in = true;
         tracing::debug!("start-up: {line}");
         let (cause, detail) = match (line.split_once(' ').unwrap_or((&line, "")), image) {
             (("shell", _), _) => continue,
+            (("missing", _), Some(image)) if first_copy.is_none() => {
+                let mut has_begun = image.first_copy.lock().await;
+                first_copy = (!std::mem::replace(&mut *has_begun, true)).then_some(has_begun);
+                send(input, b"\n").await?;
+                continue;
+            }
             (("send", _), Some(image)) => {
                 send(input, &image.bytes).await?;
                 continue;

@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tracing::Instrument;
 
-use crate::bootstrap::{NoGreeting, greet, next_marked};
+use crate::bootstrap::{Cached, NoGreeting, greet, next_marked};
 use crate::launcher::last_line;
 use crate::protocol::{Envelope, ORPHAN_EXIT_STATUS, Order, PING_INTERVAL, Reply, Watched};
 use crate::repair::{Change, Way};
@@ -27,6 +27,7 @@ const MAX_UNANSWERED_PINGS: u32 = 15;
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 const KEPT_ERROR_BYTES: usize = 4096;
+const EXITED: &str = "the agent exited immediately";
 /// More than any job replies.
 const MAX_REPLIES: usize = 8;
 
@@ -80,10 +81,16 @@ impl Node {
         // At this level the span marks events under any filter.
         let span = tracing::error_span!("node", node = name);
         let mut images = launcher.images().iter().peekable();
+        let (mut image, mut cached) = (images.next(), Cached::Trust);
         loop {
-            match Self::start_with(launcher, name, images.next()).instrument(span.clone()).await {
+            match Self::start_with(launcher, name, image, cached).instrument(span.clone()).await {
                 Ok(node) => return Ok(node),
-                Err(loss) if loss.cause == LossCause::OtherArchitecture && images.peek().is_some() => {}
+                Err(loss) if loss.cause == LossCause::OtherArchitecture && images.peek().is_some() => {
+                    image = images.next()
+                }
+                Err(loss) if loss.detail.starts_with(EXITED) && image.is_some() && cached == Cached::Trust => {
+                    cached = Cached::Replace
+                }
                 Err(loss) => {
                     tracing::warn!(node = name, "no agent ({}): {}", loss.cause, loss.detail);
                     return Err(loss);
@@ -92,8 +99,13 @@ impl Node {
         }
     }
 
-    async fn start_with(launcher: &Launcher, name: &str, image: Option<&crate::AgentImage>) -> Result<Self, Loss> {
-        let mut command = launcher.command(name, image)?;
+    async fn start_with(
+        launcher: &Launcher,
+        name: &str,
+        image: Option<&crate::AgentImage>,
+        cached: Cached,
+    ) -> Result<Self, Loss> {
+        let mut command = launcher.command(name, image, cached)?;
         // In a group of its own, Ctrl-C does not reach it, so it can't be taken for a node that died.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
         let program = command.as_std().get_program().display().to_string();
@@ -118,10 +130,9 @@ impl Node {
             }
             Err(NoGreeting::Known(loss)) => Err(loss),
             Err(NoGreeting::Closed { logged_in: false }) => Err(launcher.explain(&state.errors(drain).await)),
-            Err(NoGreeting::Closed { logged_in: true }) => Err(Loss::new(
-                LossCause::DidNotStart,
-                with_last_line("the agent exited immediately", &state.errors(drain).await),
-            )),
+            Err(NoGreeting::Closed { logged_in: true }) => {
+                Err(Loss::new(LossCause::DidNotStart, with_last_line(EXITED, &state.errors(drain).await)))
+            }
             Err(NoGreeting::TimedOut { logged_in }) => {
                 let login = format!("the login did not finish in {} s", launcher.login_timeout().as_secs());
                 let copy = "copying or starting the agent stalled; a file system may be hung".to_owned();

@@ -12,6 +12,7 @@ use railcheck_model::{Loss, LossCause};
 use tokio::process::Command;
 
 use crate::AgentImage;
+use crate::bootstrap::Cached;
 pub use helper::{LaunchError, Lease};
 pub use kubernetes::{Kubernetes, KubernetesSettings};
 pub use pod::PodRun;
@@ -44,10 +45,10 @@ pub fn local_name() -> String {
 }
 
 impl Launcher {
-    pub(crate) fn command(&self, node: &str, image: Option<&AgentImage>) -> Result<Command, Loss> {
+    pub(crate) fn command(&self, node: &str, image: Option<&AgentImage>, cached: Cached) -> Result<Command, Loss> {
         match (self, image) {
             (Self::Remote { transport, agent_dir, .. }, Some(image)) => {
-                transport.command(node, &image.command(agent_dir.as_deref()))
+                transport.command(node, &image.command(agent_dir.as_deref(), cached))
             }
             _ => {
                 let mut command = Command::new(std::env::current_exe().unwrap_or_else(|_| "/proc/self/exe".into()));

@@ -11,12 +11,16 @@ fn the_agent_is_copied_once_into_a_shared_home_despite_chatty_logins() {
     let Some(lab) = or_skip(Lab::with_hosts(6)) else { return };
     lab.sh(r"printf 'echo Welcome; printf \047quota \\377 98%%%%\047; echo careful >&2\n' > home/.bashrc").unwrap();
     let listing = || lab.sh("ls -i home/.cache/railcheck").unwrap();
-    run(&lab, "test reach --nodes n[1-6]").expect("good", &[]);
+    let log = lab.folder().join("first.log");
+    run(&lab, &format!("test reach --nodes n[1-6] --log {}", log.display())).expect("good", &[]);
+    assert_eq!(std::fs::read_to_string(log).unwrap().matches("start-up: send").count(), 1);
     let first = listing();
     assert_eq!(first.lines().count(), 1, "{first}");
     run(&lab, "test reach --nodes n[1-6]").expect("good", &[]);
     assert_eq!(listing(), first);
     lab.sh("truncate -s 1000 home/.cache/railcheck/*").unwrap();
+    run(&lab, "test reach --nodes n[1-2]").expect("good", &[]);
+    lab.sh("dd if=/dev/zero of=$(ls home/.cache/railcheck/*) bs=1k seek=1 count=64 conv=notrunc status=none").unwrap();
     run(&lab, "test reach --nodes n[1-2]").expect("good", &[]);
 }
 
