@@ -106,6 +106,9 @@ pub struct NcclLog {
     /// As aws-ofi-nccl counts them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub efa_devices: Option<u32>,
+    /// What its instance type can have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most_efa_devices: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_rccl: bool,
     /// That of its first handshake, by which other nodes' messages name it.

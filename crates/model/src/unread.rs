@@ -24,6 +24,8 @@ named_enum! {
         Messages = "messages",
         /// A table of figures, or counters of errors.
         Figures = "figures",
+        /// A reading that looks wrong, though the output does not say why.
+        Reading = "reading",
         /// A known tool's output that gave no result, or a part of it that is damaged.
         Output = "output",
         /// Figures that can be read in more than one way.

@@ -117,8 +117,12 @@ fn devices(subjects: &[&Subject]) -> Vec<String> {
 fn pairs(subjects: &[&Subject]) -> Vec<String> {
     let to_peers = |own: &[&Subject]| {
         let peers = hostlist::fold(own.iter().filter_map(|subject| subject.peer.as_ref()));
-        let unnamed = if own[0].node.is_none() { "?" } else { "" };
-        words(&[unnamed, arrow(own[0]), &peers, &device(own[0]).unwrap_or_default()])
+        match (&own[0].node, device(own[0])) {
+            (Some(_), device) => words(&[arrow(own[0]), &peers, &device.unwrap_or_default()]),
+            // Such as two GPUs of one machine.
+            (None, Some(device)) if peers.starts_with("GPU") => words(&[&device, arrow(own[0]), &peers]),
+            (None, device) => words(&["?", arrow(own[0]), &peers, &device.unwrap_or_default()]),
+        }
     };
     let ways = group(subjects.iter().copied(), |subject| (arrow(subject), device(subject)));
     ways.iter().flat_map(|way| by_nodes(way, to_peers)).collect()

@@ -189,6 +189,7 @@ fn information(node: &str, number: usize, body: &str, sink: &mut Sink) {
         if let Some(found) = EFA_DEVICES.captures(body) {
             update(node, sink, |log| log.efa_devices = integer(&found[1]));
         } else if let Some(instance) = INSTANCE.captures(body).and_then(|found| EfaInstance::of(&found[1])) {
+            update(node, sink, |log| log.most_efa_devices = Some(instance.most_devices));
             sink.statement(Claim::Link(LinkRate::Label(instance.device_rate)), body, number);
             sink.statement(Claim::Topic(Topic::Efa), body, number);
         }

@@ -30,6 +30,17 @@ const SLOW_SHARE_OF_TIMES: f64 = 0.5;
 /// Nor is it slow within this much of the shortest: four more switches and their cables in a tree of three tiers.
 const SWITCH_HOPS: Seconds = Seconds::micros(1.5);
 
+/// How flows are held against each other.
+#[derive(Clone, Copy)]
+struct Scale {
+    slow_share: f64,
+    is_live: bool,
+}
+
+impl Scale {
+    const LIVE: Self = Self { slow_share: SLOW_SHARE, is_live: true };
+}
+
 pub struct RailBandwidth {
     pub(crate) rail: Rail,
     /// The table that the results were read from, if railcheck did not measure them.
@@ -126,8 +137,8 @@ impl RailBandwidth {
         };
         let ceilings: Vec<Option<Ceiling>> = rail.members.iter().zip(mtus).map(ceiling).collect();
         let judge = |flows: Flows| {
-            let judged = Self::judge(rail.clone(), (evidence.model, SLOW_SHARE), flows, ceilings.clone(), grading);
-            Self { round_times: round_times.clone(), ..judged.in_fabric(evidence, SLOW_SHARE, grading) }
+            let judged = Self::judge(rail.clone(), (evidence.model, Scale::LIVE), flows, ceilings.clone(), grading);
+            Self { round_times: round_times.clone(), ..judged.in_fabric(evidence, Scale::LIVE, grading) }
         };
         let mut judged = judge(flows.iter().copied().collect());
         if !alone.is_empty() {
@@ -195,14 +206,13 @@ impl RailBandwidth {
         let ceilings = vec![limit.map(|actual| Ceiling { nominal: actual.rate, actual }); table.rail.members.len()];
         let shortest = flows.iter().map(|flow| 1.0 / flow.rate).reduce(f64::min).filter(|_| unit == PairUnit::Seconds);
         let of_times = shortest.map_or(1.0, |time| time / (time + SWITCH_HOPS.0)).min(SLOW_SHARE_OF_TIMES);
-        let slow_share = if pasted.is_time { of_times } else { SLOW_SHARE };
-        let judged =
-            Self::judge(table.rail.clone(), (Model::FullMesh, slow_share), flows.mirrored(), ceilings, grading);
-        Self { pasted: Some(pasted), ..judged.in_fabric(evidence, slow_share, grading) }
+        let scale = Scale { slow_share: if pasted.is_time { of_times } else { SLOW_SHARE }, is_live: false };
+        let judged = Self::judge(table.rail.clone(), (Model::FullMesh, scale), flows.mirrored(), ceilings, grading);
+        Self { pasted: Some(pasted), ..judged.in_fabric(evidence, scale, grading) }
     }
 
     /// Judges again without the flows that a link between switches explains.
-    fn in_fabric(self, evidence: &Evidence, slow_share: f64, grading: Grading) -> Self {
+    fn in_fabric(self, evidence: &Evidence, scale: Scale, grading: Grading) -> Self {
         let Some(fabric) = evidence.fabric.as_deref().filter(|_| self.totals.is_none()) else { return self };
         let sockets = routes::sockets(evidence, &self.rail.members);
         let leaves = sockets.iter().map(|socket| Some(fabric.port((*socket)?)?.peer?.0)).collect();
@@ -223,16 +233,17 @@ impl RailBandwidth {
             .filter(|flow| slow_links.iter().all(|link| !link.paths.contains(&(flow.from, flow.to))))
             .copied()
             .collect();
-        Self {
-            leaves,
-            slow_links,
-            ..Self::judge(self.rail, (Model::FullMesh, slow_share), others, self.ceilings, grading)
-        }
+        Self { leaves, slow_links, ..Self::judge(self.rail, (Model::FullMesh, scale), others, self.ceilings, grading) }
     }
 
-    /// Whether a pair is slow in a way that the fabric's routes might explain.
+    /// Whether a pair is slow in a way that the fabric's routes explain, or might.
     pub fn has_slow_paths(&self) -> bool {
-        self.blame.all_slow_pairs().next().is_some()
+        self.blame.all_slow_pairs().next().is_some() || !self.slow_links.is_empty()
+    }
+
+    /// From and to, of each path that has been as fast as its peers.
+    pub fn fast_paths(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.flows.iter().filter(|flow| self.share(flow) >= self.blame.threshold).map(|flow| (flow.from, flow.to))
     }
 
     /// A flow's rate in the unit that it came in.
@@ -275,7 +286,7 @@ impl RailBandwidth {
 
     fn judge(
         rail: Rail,
-        (model, slow_share): (Model, f64),
+        (model, Scale { slow_share, is_live }): (Model, Scale),
         flows: Flows,
         ceilings: Vec<Option<Ceiling>>,
         grading: Grading,
@@ -289,7 +300,11 @@ impl RailBandwidth {
             Some(totals) => (Blame::default(), totals.standings(&ceilings)),
             None => {
                 let has_ceilings = ceilings.iter().all(Option::is_some);
-                let blame = Blame::against_peers(&capacity, &flows, Thresholds { slow_share, has_ceilings });
+                let blame = Blame::against_peers(
+                    &capacity,
+                    &flows,
+                    Thresholds { slow_share, has_ceilings, are_alike: is_live },
+                );
                 let standings = standings(&flows, &ceilings, &blame);
                 (blame, standings)
             }

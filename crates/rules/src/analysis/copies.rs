@@ -11,8 +11,6 @@ use super::transfers;
 
 /// Healthy GPUs of one node differ by less than this.
 const SLOW_SHARE: f64 = 0.8;
-/// Of what an XGMI link carries alone. Healthy MI355X reach 51 GB/s in an all-to-all, and 57 in pairs.
-const ALL_AT_ONCE: f64 = 0.9;
 /// This many GPUs with NVLink all reach each other through switches.
 const SWITCHED_GPUS: u32 = 8;
 
@@ -144,9 +142,12 @@ fn best_link(first: &Observation, model: &str, fastest: BitRate) -> Option<(Limi
     let each = BitRate::gbit(8.0 * each);
     if GpuVendor::of_model(&model) == GpuVendor::Amd {
         let link = transfers::over_xgmi(Some(each));
-        let rate = link.rate * ALL_AT_ONCE;
+        // Of what a link carries alone. In an all-to-all healthy MI355X reach 51 of their 57 GB/s, and the links of
+        // AMD's own MI300X 29 to 44 of their 48.
+        let share = if model.contains("MI35") { 0.9 } else { 0.65 };
+        let rate = link.rate * share;
         let all_at_once =
-            Limit { rate, sum: format!("{}, x {ALL_AT_ONCE} with all at once = {}", link.sum, gigabytes(rate)) };
+            Limit { rate, sum: format!("{}, x {share} with all at once = {}", link.sum, gigabytes(rate)) };
         return Some((if first.conditions.competing > 0 { all_at_once } else { link }, true));
     }
     // A board of four GPUs has no switch, and gives each pair a third of the links.

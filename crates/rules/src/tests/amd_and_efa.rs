@@ -102,7 +102,7 @@ fn transferbench_shows_a_slow_link_by_its_peers_and_is_good_only_for_a_known_mod
     assert_eq!(outline(&slow.findings), "bad? GPU2 GPU5");
     let unknown = judged(&pasted(&all_to_all(|_, _| 46.0)));
     assert!(unknown.verdict == Verdict::Unknown && unknown.findings[0].next.contains("amd-smi static"));
-    for (rate, verdict) in [(46.0, Verdict::Good), (23.0, Verdict::Bad)] {
+    for (rate, verdict) in [(46.0, Verdict::Good), (29.0, Verdict::Good), (17.0, Verdict::Bad)] {
         let text = format!("GPU: 0\n    MARKET_NAME: AMD Instinct MI300X\n\n{}", all_to_all(|_, _| rate));
         assert_eq!(judged(&pasted(&text)).verdict, verdict);
     }
@@ -115,6 +115,52 @@ fn the_links_of_a_pasted_board_are_judged_without_its_model() {
         judged(&pasted(&format!("XGMI LINK STATUS:\n bdf link_status\n{}", (0..8).map(row).collect::<String>())))
     };
     assert_eq!((status("U").verdict, outline(&status("D").findings).as_str()), (Verdict::Good, "bad GPU3"));
+    assert_eq!(outline(&status("X").findings), "bad GPU3");
+}
+
+#[test]
+fn a_tab_may_follow_the_name_in_a_matrix_of_links() {
+    let cell = |from, to| {
+        if from == to {
+            " SELF"
+        } else if from * to == 10 {
+            " D"
+        } else {
+            " U"
+        }
+    };
+    let row = |gpu| format!("GPU{gpu}\t0000:{gpu}5:00.0 {}\n", (0..8).map(|to| cell(gpu, to)).collect::<String>());
+    let text = format!("XGMI LINK STATUS:\n bdf GPU0 GPU1\n{}", (0..8).map(row).collect::<String>());
+    assert_eq!(outline(&judged(&pasted(&text)).findings), "bad GPU2; bad GPU5");
+}
+
+#[test]
+fn an_all_to_all_is_read_without_its_title() {
+    let text = all_to_all(|_, _| 12.0).replace(" [67108864 bytes per Transfer]", "");
+    assert_eq!(judged(&pasted(&format!("On MI300X\n{text}"))).verdict, Verdict::Bad);
+}
+
+#[test]
+fn one_gpu_with_odd_readings_is_never_good() {
+    let healthy = "73.0°C 737.0W NPS1, SPX, 0 2085Mhz 1300Mhz 0% auto 750.0W 90% 100%";
+    let summary = |last: &str| {
+        let row = |gpu| format!("{gpu} 2 0x74a1, 26712 {}\n", if gpu == 7 { last } else { healthy });
+        judged(&pasted(&format!("===== Concise Info =====\n{}", (0..8).map(row).collect::<String>()))).verdict
+    };
+    let silent = "N/A N/A N/A, N/A, 0 None None 0% unknown Unsupported 0% Unsupported";
+    assert_eq!(summary(healthy), Verdict::Good);
+    assert_eq!([silent, &healthy.replace("2085", "600")].map(summary), [Verdict::Unknown; 2]);
+    assert_eq!(judged(&pasted("GPU: 0\n TEMPERATURE:\n  HOTSPOT: 78 °C\n  MEM: 104 °C\n")).verdict, Verdict::Fair);
+    let pairs = |from_cpu: &str| {
+        let row = |gpu| format!("GPU 0{gpu} -> 55.20 48.50 48.50 48.50\n");
+        judged(&pasted(&format!(
+            "On MI300X\nUnidirectional copy peak bandwidth GB/s\nSRC+EXE\\DST CPU 00 GPU 00 GPU 01 GPU 02\n\
+             CPU 00 -> 42.70 42.00 {from_cpu} 42.00\n{}",
+            (0..3).map(row).collect::<String>()
+        )))
+        .verdict
+    };
+    assert_eq!(["41.00", "5.20"].map(pairs), [Verdict::Good, Verdict::Unknown]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use railcheck_model::{Gpu, Throttle, UnreadKind};
 
 use super::super::{Format, Line, Reader, Role};
-use super::{Gpus, add_bad_page, add_uncorrected, check_clock, leading_number, set_model, set_partitions};
+use super::{Gpus, add_bad_page, add_uncorrected, leading_number, set_model, set_partitions};
 use crate::sink::Sink;
 use crate::text::{excerpt, integer, json_fields, pattern, words};
 
@@ -28,9 +28,9 @@ pattern!(BLOCK = r"^GPU: (\d+)$");
 pattern!(FIELD = r"^([A-Z][A-Z0-9_ ]{0,60}):(?: +(.*))?$");
 pattern!(JSON = r#"^[\[\]{},\s]*(?:"\w+":|$)|^(?:"[^"]*"|\d+),?$"#);
 pattern!(TITLE = r"^(?:[A-Z][A-Z -]+ (?:TABLE|STATUS):|Legend:)$");
-pattern!(ADDRESS = r"^(?:GPU(\d+) +)?[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d *(.*)");
-pattern!(LINK_RATE = r"^(\d{1,3}) Gb/s +(\d{1,4}) Gb/s");
-pattern!(TABLE_CHATTER = r"^(?:bdf |Read |Write |\* U:Up|[A-Z/ <>a-z-]{1,24} = )");
+pattern!(ADDRESS = r"^(?:GPU(\d+)\s+)?[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d\s*(.*)");
+pattern!(LINK_RATE = r"^(\d{1,3}) Gb/s\s+(\d{1,4}) Gb/s");
+pattern!(TABLE_CHATTER = r"^(?:bdf\s|Read\s|Write\s|\* U:Up|[A-Z/ <>a-z-]{1,24} = )");
 pattern!(SUMMARY_FIRST = r"[0-9a-f]{4}:[0-9a-f:.]{7} +(.*?) *\| +(?:\d+ %|N/A) +(\d+ \S*C|N/A) +(\d+|N/A) ");
 pattern!(SUMMARY_SECOND = r"^\|? *(\d+) +(?:\d+|N/A) +(?:\d+|N/A) +(\S+) *\|");
 pattern!(MONITOR = r"^GPU +(?:XCP +)?(?:POWER|GPU_T|GFX|MEM_|SINGLE_ECC|VRAM_)");
@@ -133,7 +133,7 @@ impl AmdSmi {
             "market_name" | "device_id" => set_model(gpu, value),
             "part_number" if ["vbios", "ifwi"].contains(&self.heading.as_str()) => gpu.vbios = Some(excerpt(value)),
             "compute_partition" | "accelerator_partition" | "memory_partition" => set_partitions(gpu, value),
-            "hotspot" => gpu.celsius = gpu.celsius.max(leading_number(value)),
+            "hotspot" | "mem" => gpu.celsius = gpu.celsius.max(leading_number(value)),
             "slowdown_hotspot_temperature" => gpu.slowdown_celsius = leading_number(value),
             "replay_count" => gpu.pcie_replays = gpu.pcie_replays.max(count),
             "total_uncorrectable_count" | "total_deferred_count" | "cache_uncorrectable_count" => {
@@ -150,7 +150,7 @@ impl AmdSmi {
             "bad_page_threshold_exceeded" if value.eq_ignore_ascii_case("true") => gpu.remap_failed = Some(true),
             "width" if self.heading == "pcie" && count.is_some_and(|lanes| lanes < 16) => {
                 let cause = "a GPU's PCIe link has under 16 lanes, and only `lspci -vv` shows whether it should";
-                sink.unread(UnreadKind::Figures, cause, line.number, line.text);
+                sink.unread(UnreadKind::Reading, cause, line.number, line.text);
             }
             "bdf" | "uuid" | "kfd_id" | "edge" | "socket_power" | "gfx_activity" => {}
             _ => match name.strip_suffix("_violation_status").and_then(throttle) {
@@ -178,7 +178,7 @@ impl AmdSmi {
             (gpu.xgmi.lane_gbit, gpu.xgmi.lanes) = (Some(lane), link.checked_div(lane));
         } else if self.table.contains("STATUS") {
             // A cell has several states where two GPUs share several links.
-            let count = |state: &str| row[2].split([' ', ',', '/']).filter(|own| *own == state).count() as u32;
+            let count = |state: &str| row[2].split([' ', '\t', ',', '/']).filter(|own| *own == state).count() as u32;
             let links = Some([count("U"), count("D")]).filter(|links| *links != [0, 0]);
             gpu.xgmi.links = gpu.xgmi.links.into_iter().chain(links).min();
         }
@@ -218,7 +218,7 @@ impl AmdSmi {
             ..Gpu::default()
         };
         let [clock, busy] = [["GFX_CLOCK", "GFX_CLK"], ["GFX_UTIL", "GFX%"]].map(|names| leading_number(cell(&names)?));
-        check_clock(clock, busy, line, sink);
+        self.gpus.add_clock(number, clock, busy, line);
         super::keep_worse(self.gpus.get(number, line, sink)?, seen);
         self.has_facts = true;
         Some(())

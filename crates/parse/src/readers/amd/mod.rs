@@ -6,7 +6,7 @@ pub(super) mod transferbench;
 
 use std::collections::BTreeMap;
 
-use railcheck_model::{Gpu, GpuVendor, Host, UnreadKind, instinct_model};
+use railcheck_model::{Gpu, GpuVendor, Host, UnreadKind, instinct_model, stats};
 
 use super::Line;
 use crate::sink::Sink;
@@ -17,11 +17,15 @@ const MAX_GPUS: usize = 64;
 /// Under this, a busy GPU is stuck: the lowest working clock of an MI300X is 500 MHz.
 const STUCK_MEGAHERTZ: u32 = 400;
 const BUSY_PERCENT: u32 = 90;
+/// Busy GPUs at their power limit differ by less than this.
+const SLOW_CLOCK_SHARE: f64 = 0.6;
 
 #[derive(Default)]
 struct Gpus {
     by_number: BTreeMap<usize, Gpu>,
     node: Option<String>,
+    /// The clock of each busy GPU in MHz, with the number and the text of its line.
+    busy_clocks: BTreeMap<usize, (u32, usize, String)>,
 }
 
 impl Gpus {
@@ -47,8 +51,27 @@ impl Gpus {
         Some(())
     }
 
+    fn add_clock(&mut self, number: usize, megahertz: Option<u32>, busy_percent: Option<u32>, line: &Line) {
+        let clock = megahertz.filter(|clock| *clock > 0 && busy_percent >= Some(BUSY_PERCENT) && number < MAX_GPUS);
+        if let Some(clock) = clock.filter(|clock| self.busy_clocks.get(&number).is_none_or(|known| *clock < known.0)) {
+            self.busy_clocks.insert(number, (clock, line.number, excerpt(line.text)));
+        }
+    }
+
+    fn check_clocks(&mut self, sink: &mut Sink) {
+        let clocks = std::mem::take(&mut self.busy_clocks);
+        let usual = stats::median(clocks.values().map(|(clock, ..)| f64::from(*clock))).unwrap_or(0.0);
+        for (clock, number, text) in clocks.into_values() {
+            if clock < STUCK_MEGAHERTZ || f64::from(clock) < SLOW_CLOCK_SHARE * usual {
+                let cause = "a busy GPU runs at a low clock, and this output does not say why";
+                sink.unread(UnreadKind::Reading, cause, number, &text);
+            }
+        }
+    }
+
     /// Returns whether there were any.
     fn finish(&mut self, sink: &mut Sink) -> bool {
+        self.check_clocks(sink);
         let gpus = std::mem::take(&mut self.by_number);
         // The same facts a second time are another machine's.
         let repeats = |host: &Host| {
@@ -129,11 +152,4 @@ fn add_uncorrected(gpu: &mut Gpu, block: &str, count: u64) {
 fn add_bad_page(gpu: &mut Gpu, state: &str) {
     gpu.remap_pending = Some(state.eq_ignore_ascii_case("pending")).max(gpu.remap_pending);
     gpu.remap_failed = Some(state.eq_ignore_ascii_case("unreservable")).max(gpu.remap_failed);
-}
-
-fn check_clock(megahertz: Option<u32>, busy_percent: Option<u32>, line: &Line, sink: &mut Sink) {
-    if busy_percent >= Some(BUSY_PERCENT) && megahertz.is_some_and(|clock| (1..STUCK_MEGAHERTZ).contains(&clock)) {
-        let cause = "a busy GPU runs at an idle clock, and this output does not say why";
-        sink.unread(UnreadKind::Figures, cause, line.number, line.text);
-    }
 }

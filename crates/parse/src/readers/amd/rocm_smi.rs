@@ -3,7 +3,7 @@
 use railcheck_model::{Gpu, UnreadKind};
 
 use super::super::{Format, Line, Reader, Role};
-use super::{Gpus, add_bad_page, add_uncorrected, check_clock, keep_worse, leading_number, set_model, set_partitions};
+use super::{Gpus, add_bad_page, add_uncorrected, keep_worse, leading_number, set_model, set_partitions};
 use crate::sink::Sink;
 use crate::text::{excerpt, integer, pattern, words};
 
@@ -23,7 +23,7 @@ pattern!(CELSIUS = r" (\d+)\.\d+ ?\S{0,2}[cC] ");
 pattern!(MEGAHERTZ = r" (\d+)[Mm][Hh]z ");
 pattern!(ERRORS_ROW = r"^([A-Z][A-Z0-9_]+) +[A-Z][A-Z ]*?(?: +\d+ +(\d+))?$");
 pattern!(PAGE_ROW = r"^0x[0-9a-f]+ +0x[0-9a-f]+ +(\w+)$");
-pattern!(MATRIX_ROW = r"^GPU\d+ +(.*)");
+pattern!(MATRIX_ROW = r"^GPU\d+\s+(.*)");
 pattern!(
     HEADER = r"^(?:(?:Device|GPU) +[A-Z]|\(DID|Block +Status|Page address|Driver version:|ID +|PID +|No KFD PIDs)"
 );
@@ -68,7 +68,9 @@ impl RocmSmi {
             "card series" | "card model" | "device name" | "device id" | "gpu id" => set_model(gpu, value),
             "vbios version" => gpu.vbios = Some(excerpt(value)),
             "compute partition" | "memory partition" => set_partitions(gpu, value),
-            "temperature (sensor junction) (c)" => gpu.celsius = gpu.celsius.max(leading_number(value)),
+            "temperature (sensor junction) (c)" | "temperature (sensor memory) (c)" => {
+                gpu.celsius = gpu.celsius.max(leading_number(value))
+            }
             "pcie replay count" | "pcie_replay_count_acc (count)" => {
                 gpu.pcie_replays = gpu.pcie_replays.max(leading_number(value))
             }
@@ -121,7 +123,12 @@ impl RocmSmi {
         let mut seen = Gpu { celsius: first(&CELSIUS), ..Gpu::default() };
         words(text).find(|word| word.starts_with("0x")).inspect(|id| set_model(&mut seen, id.trim_end_matches(',')));
         set_partitions(&mut seen, text);
-        check_clock(first(&MEGAHERTZ), words(text).last().and_then(leading_number), line, sink);
+        self.gpus.add_clock(number, first(&MEGAHERTZ), words(text).last().and_then(leading_number), line);
+        // The further partitions of a GPU have no readings either, but they are not on a node in SPX mode.
+        let is_whole = |gpu: &Gpu| gpu.celsius.is_some() && gpu.partitions[0].as_deref() == Some("SPX");
+        if seen.celsius.is_none() && self.gpus.by_number.values().any(is_whole) {
+            sink.unread(UnreadKind::Reading, "one GPU gives no readings, while others do", line.number, text);
+        }
         keep_worse(self.gpus.get(number, line, sink)?, seen);
         Some(())
     }

@@ -12,7 +12,14 @@ use crate::text::{decimals, excerpt, figure, integer, pattern, words};
 pub(in crate::readers) const FORMAT: Format = Format::new::<TransferBench>(
     TOOL,
     Role::Block,
-    &["TransferBench v", "directional copy peak bandwidth", "All-To-All benchmark", "bytes per Transfer", "Executor: "],
+    &[
+        "TransferBench v",
+        "directional copy peak bandwidth",
+        "All-To-All benchmark",
+        "bytes per Transfer",
+        "Executor: ",
+        "STotal",
+    ],
 );
 
 const TOOL: &str = "TransferBench";
@@ -21,13 +28,13 @@ const MAX_COLUMNS: usize = 80;
 const SMALLEST: Bytes = Bytes::mib(32);
 
 pattern!(SETTING = r"^([A-Z][A-Z0-9_]+) += +(\S+) +: ");
-pattern!(SIZE = r"^Bytes Per Direction[ ,](\d+)|\[(\d+) bytes per Transfer");
+pattern!(SIZE = r"^Bytes Per Direction[ ,](\d+)|(?:\[|^- Copying )(\d+) bytes (?:per Transfer|between)");
 pattern!(TITLE = r"^(Uni|Bi)directional copy peak bandwidth|^(?:Summary: *)?\[\d+ bytes per Transfer");
 pattern!(LABEL = r"\b([CG])PU (\d\d)\b");
 pattern!(ROW = r"^(?:Rank \d+ +)?([CG])PU (\d\d) +(->|<->|<-|min|max|sd)? *(N/A.*|\d+\.\d.*)");
 pattern!(TRANSFER = r"^Transfer \d+ +[\d.]+ GB/s");
 pattern!(
-    CHATTER = r"^(?:TransferBench v|\[[\w ]+\](?: +\(Suppress|$)|GPU-\w+ All-To-All|- Copying|Test \d+:|Executor: |Aggregate |Averages? |RTotal|[CG]PU->[CG]PU|SRC.*DST|[-=┌┬┐├┼┤└┴┘ ]*$)"
+    CHATTER = r"^(?:TransferBench v|\[[\w ]+\](?: +\(Suppress|$)|GPU-\w+ All-To-All|- Copying|Summary:$|Test \d+:|Executor: |Aggregate |Averages? |RTotal|[CG]PU->[CG]PU|SRC.*DST|[-=┌┬┐├┼┤└┴┘ ]*$)"
 );
 
 /// Whether it is a GPU, and its number.
@@ -37,6 +44,8 @@ struct Matrix {
     conditions: Conditions,
     columns: Vec<Device>,
     rows: Vec<(usize, Vec<Option<f64>>)>,
+    /// For each column, the best copy from a CPU.
+    from_cpus: Vec<f64>,
     title: String,
     lines: [usize; 2],
 }
@@ -65,6 +74,13 @@ impl Reader for TransferBench {
         if let Some(size) = SIZE.captures(&text) {
             self.end_matrix(sink);
             self.size = size.get(1).or(size.get(2)).and_then(|bytes| integer(bytes.as_str())).map(Bytes);
+        }
+        // Older releases give the summary of an all-to-all no title of its own.
+        if text.contains("STotal")
+            && LABEL.is_match(&text)
+            && self.matrix.as_ref().is_none_or(|open| !open.rows.is_empty())
+        {
+            self.begin_matrix(None, line, sink);
         }
         if let Some(title) = TITLE.captures(&text) {
             self.begin_matrix(title.get(1).map(|ways| ways.as_str()), line, sink);
@@ -108,13 +124,27 @@ impl Matrix {
             return;
         };
         let wanted = if self.conditions.bidirectional { "<->" } else { "->" };
-        if &row[1] == "G" && row.get(3).is_none_or(|kind| kind.as_str() == wanted) && self.rows.len() < MAX_COLUMNS {
-            // Fewer decimals are a figure that was cut.
-            let cell = |word: &str| {
-                if word == "N/A" { Some(None) } else { figure(word).filter(|_| decimals(word) > 1).map(Some) }
-            };
-            self.rows.push((integer(&row[2]).unwrap_or(0), words(&row[4]).map_while(cell).collect()));
+        if row.get(3).is_some_and(|kind| kind.as_str() != wanted) || self.rows.len() == MAX_COLUMNS {
+            return;
         }
+        // Fewer decimals are a figure that was cut.
+        let cell = |word: &str| {
+            if word == "N/A" { Some(None) } else { figure(word).filter(|_| decimals(word) > 1).map(Some) }
+        };
+        let cells = words(&row[4]).map_while(cell);
+        if &row[1] == "G" {
+            self.rows.push((integer(&row[2]).unwrap_or(0), cells.collect()));
+        } else {
+            self.from_cpus.resize(self.columns.len(), 0.0);
+            self.from_cpus.iter_mut().zip(cells).for_each(|(best, rate)| *best = best.max(rate.unwrap_or(0.0)));
+        }
+    }
+
+    /// The CPU is the limit of those copies, so they are only held against each other.
+    fn has_slow_copies_from_cpus(&self) -> bool {
+        let rates =
+            || self.columns.iter().zip(&self.from_cpus).filter(|((is_gpu, _), _)| *is_gpu).map(|(_, rate)| *rate);
+        stats::median(rates()).is_some_and(|usual| rates().any(|rate| rate < usual / 2.0))
     }
 
     fn gpus(&self) -> impl Iterator<Item = usize> {
@@ -145,7 +175,8 @@ impl TransferBench {
         let conditions =
             Conditions { test, bidirectional: ways == Some("Bi"), memory: Memory::Gpu, ..Conditions::default() };
         let (title, lines) = (excerpt(line.text), [line.number; 2]);
-        self.matrix = Some(Matrix { conditions, columns: Vec::new(), rows: Vec::new(), title, lines });
+        self.matrix =
+            Some(Matrix { conditions, columns: Vec::new(), rows: Vec::new(), from_cpus: Vec::new(), title, lines });
     }
 
     fn end_matrix(&mut self, sink: &mut Sink) {
@@ -158,6 +189,10 @@ impl TransferBench {
         };
         if let Some(cause) = problem {
             return sink.unread(UnreadKind::Output, cause, matrix.lines[0], &matrix.title);
+        }
+        if matrix.has_slow_copies_from_cpus() {
+            let cause = "the CPUs copy to one GPU at under half the rate of the others";
+            sink.unread(UnreadKind::Reading, cause, matrix.lines[0], &matrix.title);
         }
         let count = matrix.rows.len();
         let end = |gpu: Option<usize>| {

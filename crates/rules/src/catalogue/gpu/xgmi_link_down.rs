@@ -62,9 +62,10 @@ fn link_counts(host: &Host, gpu: &Gpu) -> Option<(u32, u32)> {
     let present = present.count() as u32;
     let up = links.filter(|[up, down]| up + down > 0).map(|[up, _]| up);
     // A pasted table of links does not name the model.
-    let meshed = host.gpus.iter().filter(|other| other.xgmi.neighbours == Some(BOARD_LINKS)).count();
-    let has_boards_links = gpu.model.is_none()
-        && (links.is_some_and(|[up, down]| up + down >= BOARD_LINKS) || (present == Xgmi::BOARD_GPUS && meshed > 3));
+    let has_all_ports = |gpu: &Gpu| gpu.xgmi.links.is_some_and(|[up, down]| up + down >= BOARD_LINKS);
+    let meshed = host.gpus.iter().filter(|other| other.xgmi.neighbours == Some(BOARD_LINKS) || has_all_ports(other));
+    let has_boards_links =
+        gpu.model.is_none() && (has_all_ports(gpu) || (present == Xgmi::BOARD_GPUS && meshed.count() > 3));
     if gpu.is_on_xgmi_board() || has_boards_links {
         // A virtual function is shown no neighbour.
         let neighbours = neighbours.filter(|count| *count > 0 || !host.virtual_machine);

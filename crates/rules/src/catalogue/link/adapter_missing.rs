@@ -26,7 +26,7 @@ const FIND: Remedy = Remedy {
     when: "Always",
     action: "On {node}, compare `lspci` with a healthy node and read `dmesg` for the driver's errors. {if=cabled}A card that \
         is not listed needs a power cycle, or reseating. {if=efa}If the instance was launched with all of its EFA \
-        interfaces, stop and start it, or have AWS replace it.",
+        interfaces, and a container is given them all, stop and start it, or have AWS replace it.",
 };
 
 fn check(context: &Context, out: &mut Assessor) {
@@ -66,6 +66,12 @@ fn check(context: &Context, out: &mut Assessor) {
         check_stated_ports(context, out, host);
         check_against_gpus(out, host);
         check_against_instance_type(out, host);
+    }
+    for log in &context.evidence.nccl {
+        if let Some(counts) = log.efa_devices.zip(log.most_efa_devices).filter(|(count, most)| count < most) {
+            let node = Subject { node: log.node.clone(), ..Subject::default() };
+            report_efa_devices(out, node, counts.into(), "its instance type");
+        }
     }
     // A paste does not show that two hosts are built alike, so it takes three to make a peer group.
     let pasted = || {
@@ -127,13 +133,17 @@ fn check_against_instance_type(out: &mut Assessor, host: &Host) {
     let count = host.ports.iter().filter(|port| port.is_efa()).count() as u32;
     if count >= most_devices {
         out.pass(host_subject(host));
-        return;
+    } else {
+        report_efa_devices(out, host_subject(host), [count, most_devices], &format!("a {name}"));
     }
+}
+
+fn report_efa_devices(out: &mut Assessor, node: Subject, [count, most_devices]: [u32; 2], instance: &str) {
     // Some are launched with a half or a quarter of them, or with none.
     let may_be_meant = count == 0 || most_devices.is_multiple_of(count);
-    out.report(if may_be_meant { Verdict::Fair } else { Verdict::Bad }, host_subject(host), &FIND)
+    out.report(if may_be_meant { Verdict::Fair } else { Verdict::Bad }, node, &FIND)
         .observed(counted(count as usize, "EFA device"))
-        .expected(format!("{most_devices}, as a {name} can have"))
+        .expected(format!("{most_devices}, as {instance} can have"))
         .why("jobs that span all rails run at the pace of the node with the fewest")
         .figures(u64::from(count), u64::from(most_devices))
         .suspected();
@@ -148,8 +158,16 @@ fn examples() -> Examples {
             .host(0, |host| host.ports = (0..count).map(efa).collect())
             .host(0, |host| _ = host.settings.insert(facts::PRODUCT.into(), "p5.48xlarge".into()))
     };
+    let logged = |count: u32| {
+        let start = "n0:7:9 [0] NCCL INFO NET/OFI";
+        pasted(&format!(
+            "{start} Running on p5.48xlarge platform\n{start} Selected provider is efa (found {count} nics)\n"
+        ))
+    };
     Examples {
         fires: vec![
+            ("bad? n0", logged(31)),
+            ("fair? n0", logged(4)),
             ("bad? n0", p5(31).done()),
             ("fair? n0", p5(8).done()),
             ("bad? n1", four().host(1, |host| host.ports.truncate(3)).done()),
@@ -160,6 +178,7 @@ fn examples() -> Examples {
             audited_again(|host| host.ports[1].device = "renamed".into()),
             four().done(),
             p5(32).done(),
+            logged(32),
             four().host(1, |host| host.ports.truncate(1)).done(),
         ],
     }

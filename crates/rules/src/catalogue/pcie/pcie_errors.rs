@@ -7,7 +7,7 @@ pub(crate) const RULE: Rule = Rule {
     explanation: "The kernel logged errors on a PCIe link. Corrected ones were resent, at some cost in \
         speed, and are fair. Uncorrected ones lose data or the device, and are bad. An AMD GPU that has resent over 100 packets \
         since it was powered on is suspected.",
-    remedies: &[RESEAT],
+    remedies: &[RESEAT, GPU],
     source: "The kernel's Advanced Error Reporting (AER) messages; amdgpu's `gpu_metrics`.",
     kind: Kind::Fault,
     checks: "PCIe errors",
@@ -21,9 +21,15 @@ pub(crate) const RULE: Rule = Rule {
 };
 
 const RESEAT: Remedy = Remedy {
-    when: "Always",
+    when: "In the kernel's log",
     action: "See what the device is with `lspci -s {device}`. If the errors go on, reseat the device and its \
         riser, or try another slot.",
+};
+
+const GPU: Remedy = Remedy {
+    when: "A GPU's replays",
+    action: "Read the count again after a job, with `[[{if=nvidia}nvidia-smi -q||amd-smi metric --pcie]]`. If it grows, have \
+        the GPU and its riser or board reseated.",
 };
 
 /// Training a link causes a few.
@@ -32,7 +38,7 @@ const MOST_REPLAYS: u64 = 100;
 fn check(context: &Context, out: &mut Assessor) {
     for (host, gpu) in context.gpus() {
         if let Some(count) = gpu.pcie_replays.filter(|count| *count > MOST_REPLAYS) {
-            out.report(Verdict::Fair, device_subject(host, &gpu.id), &RESEAT)
+            out.report(Verdict::Fair, device_subject(host, &gpu.id), &GPU)
                 .observed(format!("{count} replays"))
                 .expected(format!("{MOST_REPLAYS} at most"))
                 .why("the link resent these packets, at some time since it was powered on")

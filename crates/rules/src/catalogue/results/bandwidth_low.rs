@@ -17,7 +17,7 @@ pub(crate) const RULE: Rule = Rule {
         large sizes: inside a node against what the platform is known to reach, and across nodes against its \
         adapters. With `--model mton` the totals of the side with less room are graded: in an incast, the \
         server's.",
-    remedies: &[SHARED, NODE, TOGETHER, PASTED, COLLECTIVE, GROUP],
+    remedies: &[SHARED, NODE, TOGETHER, PASTED, COLLECTIVE, IN_NODE, GROUP],
     source: "Link rates and coding from rdma-core; packet overheads of 26 bytes for InfiniBand, 82 for RoCE v2, \
         90 for TCP and 24 for PCIe.",
     kind: Kind::Slowness,
@@ -73,6 +73,12 @@ const COLLECTIVE: Remedy = Remedy {
     action: "Run it again with `NCCL_DEBUG=INFO` and explain that log, to see the transport and GPUDirect. Then \
         find a slow node or adapter with [[`railcheck diagnose{target=nodes}{options}`||`railcheck diagnose` \
         on the job's nodes]].",
+};
+
+const IN_NODE: Remedy = Remedy {
+    when: "A pasted collective inside one node",
+    action: "Run it again with `NCCL_DEBUG=INFO`, and explain that log with the output of \
+        `[[{if=nvidia}nvidia-smi nvlink -s||amd-smi xgmi]]`. On the node, `railcheck test gpu` finds a slow link.",
 };
 
 fn check(context: &Context, out: &mut Assessor) {

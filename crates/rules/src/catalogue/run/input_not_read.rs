@@ -4,10 +4,10 @@ pub(crate) const RULE: Rule = Rule {
     id: "input-not-read",
     title: "some of the input was not understood",
     explanation: "A part of the input could hold a fault and was not judged: errors or warnings that no rule knows, a \
-        table of figures or counters from an unknown tool, an output with no result, figures that can be read in \
+        table of figures or counters from an unknown tool, an odd reading, an output with no result, figures that can be read in \
         two ways, a binary or damaged file, or what is past a limit. Ordinary prose, signatures, command lines and \
         harmless boot messages do not count.",
-    remedies: &[MESSAGES, FIGURES, OUTPUT, AMBIGUOUS, FILE, PAST_LIMIT],
+    remedies: &[MESSAGES, FIGURES, READING, OUTPUT, AMBIGUOUS, FILE, PAST_LIMIT],
     source: "It has no threshold: one such line is enough. The limits on input are in the manual of `explain`.",
     kind: Kind::Gap,
     checks: "",
@@ -29,6 +29,10 @@ const FIGURES: Remedy = Remedy {
     when: "Unknown figures",
     action: "Include the heading that the tool printed, or put results between nodes in a table of \
         `from,to,Gb/s`. If the figures do not matter, remove them and explain the rest again.",
+};
+const READING: Remedy = Remedy {
+    when: "An odd reading",
+    action: "Run `railcheck check` and `railcheck test gpu` on the node that printed it.",
 };
 const OUTPUT: Remedy = Remedy {
     when: "An output with no result",
@@ -74,6 +78,7 @@ fn check(context: &Context, out: &mut Assessor) {
     let (remedy, cause) = match first.kind {
         UnreadKind::Messages => (&MESSAGES, first.cause.as_str()),
         UnreadKind::Figures => (&FIGURES, first.cause.as_str()),
+        UnreadKind::Reading => (&READING, first.cause.as_str()),
         UnreadKind::Output => (&OUTPUT, first.cause.as_str()),
         UnreadKind::Ambiguous => (&AMBIGUOUS, first.cause.as_str()),
         UnreadKind::File => (&FILE, "the file was not read"),

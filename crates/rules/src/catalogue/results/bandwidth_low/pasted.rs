@@ -1,6 +1,6 @@
 //! The plateau of a pasted table.
 
-use super::{COLLECTIVE, PASTED};
+use super::{COLLECTIVE, IN_NODE, PASTED};
 use crate::analysis::ceiling::Limit;
 use crate::analysis::curve;
 use crate::analysis::tables::{GradedTable, RateGrade, RateStanding};
@@ -36,10 +36,14 @@ pub(super) fn check(context: &Context, out: &mut Assessor) {
             continue;
         }
         let (remedy, hint) = if graded.is_collective() {
-            let has_nvls = graded.hardware.node_count() == Some(1)
+            let is_in_node = graded.hardware.node_count() == Some(1);
+            let has_nvls = is_in_node
                 && graded.table.collective == Some(Collective::AllReduce)
                 && limit.rate > FASTER_THAN_WITHOUT_NVLS;
-            (&COLLECTIVE, has_nvls.then(|| ". About 370 GB/s is what it reaches without NVLS".to_owned()))
+            (
+                if is_in_node { &IN_NODE } else { &COLLECTIVE },
+                has_nvls.then(|| ". About 370 GB/s is what it reaches without NVLS".to_owned()),
+            )
         } else {
             (
                 &PASTED,
