@@ -51,6 +51,8 @@ pub struct Config {
     pub history: Retention,
     pub watch: WatchSettings,
     pub agent_dir: Option<String>,
+    /// The most nodes that each get a process on this machine.
+    pub direct_nodes: Option<usize>,
     /// For another architecture, as `uname -m` names it: this release's program.
     pub agents: BTreeMap<String, PathBuf>,
     pub ssh: SshSettings,
@@ -85,6 +87,7 @@ pub struct NamedCluster {
     /// The age from which the console shows a node's verdict as stale.
     pub stale_after: Option<Text<Seconds>>,
     pub agent_dir: Option<String>,
+    pub direct_nodes: Option<usize>,
     pub ssh: Option<SshSettings>,
     pub slurm: Option<SlurmSettings>,
     pub k8s: Option<KubernetesSettings>,

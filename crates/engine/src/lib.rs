@@ -264,15 +264,9 @@ impl Engine {
     }
 }
 
-fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("Linux always has random bytes");
-    bytes
-}
-
 /// Ten characters of Crockford's base 32, which leaves out the letters that are misread.
 pub fn new_id() -> String {
-    random_bytes::<10>()
+    railcheck_fleet::random_bytes::<10>()
         .iter()
         .map(|byte| char::from(b"0123456789abcdefghjkmnpqrstvwxyz"[usize::from(byte % 32)]))
         .collect()

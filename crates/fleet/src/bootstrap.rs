@@ -24,6 +24,22 @@ pub struct AgentImage {
     first_copy: Mutex<bool>,
 }
 
+/// What the copy is run as.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Program {
+    Agent,
+    Relay,
+}
+
+impl Program {
+    pub(crate) fn command(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Relay => "relay",
+        }
+    }
+}
+
 /// What to do about a copy that the node already has.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Cached {
@@ -54,12 +70,16 @@ impl AgentImage {
     }
 
     /// A command for any login shell.
-    pub(crate) fn command(&self, folder: Option<&str>, cached: Cached) -> String {
+    pub(crate) fn command(&self, folder: Option<&str>, program: Program, cached: Cached) -> String {
         let statements: Vec<&str> = SCRIPT.lines().filter(|line| !line.starts_with('#')).collect();
-        let (name, size) = (&self.file_name, self.bytes.len());
+        let (name, size, program) = (&self.file_name, self.bytes.len(), program.command());
         let folder = folder.unwrap_or_default().replace('\'', r"'\''");
         let again = if cached == Cached::Replace { " again" } else { "" };
-        format!("exec sh -c '{}' sh Linux-{} {name} {size} '{folder}'{again}", statements.join("; "), self.machine)
+        format!(
+            "exec sh -c '{}' sh Linux-{} {name} {size} '{folder}' {program}{again}",
+            statements.join("; "),
+            self.machine
+        )
     }
 }
 

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Finds or installs the agent, and runs it. Arguments: system, file name, size in bytes, folder, and "again" if the copy
-# there has failed to start.
+# Finds or installs the agent, and runs it. Arguments: system, file name, size in bytes, folder, railcheck's
+# command, and "again" if the copy there has failed to start.
 # It is sent as one line inside single quotes, to a login shell that may be csh or fish. So each statement stands on
 # one line, and there is no single quote, backslash or exclamation mark.
 say() { echo; echo "@railcheck@ $*"; }
@@ -23,11 +23,11 @@ receive() { say send; head -c "$3" | { cat > "$t"; cat > /dev/null; }; [ "$(wc -
 place() { ln "$t" "$d/$2" 2> /dev/null || whole "$@" || mv -f "$t" "$d/$2"; }
 prune() { rm -f "$t"; find "$d" -maxdepth 1 -type f -name "railcheck-agent-*" -atime +30 -exec rm -f {} + 2> /dev/null; }
 # A copy that is the same stays, since the fault is then that of this node.
-[ -z "$5" ] || { receive "$@" && { cmp -s "$t" "$d/$2" || mv -f "$t" "$d/$2"; }; prune; }
+[ -z "$6" ] || { receive "$@" && { cmp -s "$t" "$d/$2" || mv -f "$t" "$d/$2"; }; prune; }
 # The coordinator answers once another node has had the chance to put it there.
 whole "$@" || { say missing; read -r _; }
 whole "$@" || { receive "$@" && place "$@"; prune; }
 whole "$@" || { say unwritable "$d"; exit; }
 [ -x "$d/$2" ] || { say noexec "$d"; exit; }
-"$d/$2" agent
+"$d/$2" "$5"
 say exited $?

@@ -8,7 +8,7 @@ use railcheck_bench::work::{Work, WorkerEvent};
 use tokio::sync::watch;
 
 use crate::Node;
-use crate::node::Job;
+use crate::node::{Job, despite_restarts};
 use crate::protocol::{Order, Reply};
 use crate::worker::{Assignment, WorkerOutput};
 
@@ -22,7 +22,8 @@ fn lost() -> WorkerOutput {
 impl Node {
     /// The agent enforces the task's deadline, and the pings that of the agent.
     pub async fn work(&self, assignment: Assignment) -> WorkerOutput {
-        finish(self.job(Order::Work(Box::new(assignment))), watch::channel(false).1).await
+        let work = || finish(self.job(Order::Work(Box::new(assignment.clone()))), watch::channel(false).1);
+        despite_restarts(&[self], work).await
     }
 }
 
@@ -41,6 +42,11 @@ async fn finish(mut job: Job<'_>, mut called_off: watch::Receiver<bool>) -> Work
 
 /// Starts rank 0, and the others once it has made the id. If it makes none, the others have no events at all.
 pub async fn run_ranks(ranks: Vec<(&Node, Assignment)>) -> Vec<WorkerOutput> {
+    let nodes: Vec<&Node> = ranks.iter().map(|(node, _)| *node).collect();
+    despite_restarts(&nodes, || run_once(ranks.clone())).await
+}
+
+async fn run_once(ranks: Vec<(&Node, Assignment)>) -> Vec<WorkerOutput> {
     let (mut all, mut ranks) = (vec![WorkerOutput::default(); ranks.len()], ranks.into_iter());
     let Some(mut first) = ranks.next().map(|(node, assignment)| node.job(Order::Work(Box::new(assignment)))) else {
         return all;

@@ -3,11 +3,14 @@
 pub mod agent;
 mod bootstrap;
 pub mod crew;
+pub mod fan_out;
 pub mod job;
 pub mod launcher;
+mod line;
 pub mod log;
 mod node;
 mod protocol;
+mod pump;
 pub mod rails;
 pub mod repair;
 pub mod round;
@@ -21,7 +24,13 @@ pub use node::Node;
 pub use protocol::{MARK, Watched};
 pub use watching::WatchOrder;
 
-/// A coordinator holds three pipes for each node, which soon passes the usual soft limit of 1,024 files.
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("Linux always has random bytes");
+    bytes
+}
+
+/// A coordinator holds three pipes for each login, which soon passes the usual soft limit of 1,024 files.
 pub fn raise_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let limit = getrlimit(Resource::Nofile);

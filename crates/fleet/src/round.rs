@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::Node;
-use crate::node::Job;
+use crate::node::{Job, despite_restarts};
 use crate::protocol::{Order, Reply};
 
 /// Beyond a step's own time. The engines give up sooner, so this only catches a call that hangs in a driver.
@@ -21,6 +21,11 @@ pub type Sides<'a> = [(&'a Node, Test); 2];
 /// All are set up first and then started together, so that they really overlap. Once `called_off` is true, each
 /// gives what it has.
 pub async fn run_together(tests: Vec<Sides<'_>>, called_off: &watch::Receiver<bool>) -> Vec<Outcome> {
+    let nodes: Vec<&Node> = tests.iter().flatten().map(|(node, _)| *node).collect();
+    despite_restarts(&nodes, || run_once(tests.clone(), called_off)).await
+}
+
+async fn run_once(tests: Vec<Sides<'_>>, called_off: &watch::Receiver<bool>) -> Vec<Outcome> {
     let mut pairs: Vec<Pair> = tests.into_iter().map(Pair::open).collect();
     let connected = join_all(pairs.iter_mut().map(|pair| within(GRACE, pair.connect()))).await;
     let finish = async |(mut pair, connected): (Pair, Result<(), Failure>)| {

@@ -52,6 +52,13 @@ impl Lab {
         self.sh(&script).map(drop)
     }
 
+    /// Gives the lab's user a key for logins from one host to another.
+    pub fn share_key(&self) -> Result<()> {
+        let script = "install -d -o lab -m 700 home/.ssh; install -o lab -m 600 user_key home/.ssh/key
+            echo 'IdentityFile ~/.ssh/key' > home/.ssh/config";
+        self.sh(script).map(drop)
+    }
+
     pub(crate) fn boot(&mut self, n: u8) -> Result<()> {
         // UCX takes hosts with one boot id for one machine.
         let boot = format!(

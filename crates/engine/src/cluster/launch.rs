@@ -1,8 +1,10 @@
 //! From a request to the launcher that reaches its nodes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use railcheck_fleet::launcher::{Kubernetes, PodRun, Slurm, Ssh, Transport};
+use railcheck_fleet::fan_out::{FanOut, Way};
+use railcheck_fleet::launcher::{Kubernetes, PodRun, Remote, Slurm, Ssh, Transport};
 use railcheck_fleet::{AgentImage, Launcher};
 use railcheck_model::{ClusterCommand, Seconds, TestKind, Via};
 
@@ -10,6 +12,8 @@ use super::collective::longest_split;
 use super::{Session, plan};
 use crate::{EngineError, NamedCluster};
 
+/// With more nodes than this, they are reached through relays or through one Slurm step.
+const DIRECT_NODES: usize = 64;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A scheduler may run a prolog before a step.
 const SCHEDULED_LOGIN_FACTOR: u32 = 6;
@@ -25,7 +29,7 @@ impl Session<'_> {
     pub(super) async fn launcher(&mut self) -> Result<(Launcher, Vec<String>), EngineError> {
         let (request, config, mut nodes) = (self.request, self.config, self.request.nodes.clone());
         let cluster = request.cluster.as_ref().and_then(|name| config.clusters.get(name)).cloned().unwrap_or_default();
-        let NamedCluster { ssh, slurm, k8s, .. } = cluster;
+        let NamedCluster { ssh, slurm, k8s, direct_nodes, .. } = cluster;
         let connect_timeout = request.connect_timeout.map_or(CONNECT_TIMEOUT, Seconds::duration);
         let login_timeout = connect_timeout * SCHEDULED_LOGIN_FACTOR;
         let plan = plan::plan(request, nodes.len(), MOST_RAILS, request.test.budget);
@@ -44,12 +48,19 @@ impl Session<'_> {
         if let Some(job) = request.job.slurm_job.filter(|_| nodes.is_empty()) {
             nodes = Slurm::nodes_of(job).await?;
         }
-        let transport: Box<dyn Transport> = match request.via.unwrap_or_default() {
+        let direct_nodes = direct_nodes.or(config.direct_nodes).unwrap_or(DIRECT_NODES);
+        // A watch times each node's silence, so no node may depend on another.
+        let (fans_out, wants_relays) = (nodes.len() > direct_nodes, watched.is_none());
+        let (transport, way): (Box<dyn Transport>, Option<Way>) = match request.via.unwrap_or_default() {
             Via::Slurm if let Some(job) = request.job.slurm_job => {
-                Box::new(Slurm::join(job, slurm.as_ref().unwrap_or(&config.slurm), login_timeout).await)
+                let slurm = Slurm::join(job, slurm.as_ref().unwrap_or(&config.slurm), login_timeout).await;
+                with_step(slurm, &nodes, fans_out).await
             }
             Via::Ssh if nodes.is_empty() => return Ok((Launcher::Local, vec![railcheck_fleet::local_name()])),
-            Via::Ssh => Box::new(Ssh { settings: ssh.unwrap_or(config.ssh.clone()), connect_timeout }),
+            Via::Ssh => {
+                let ssh = Ssh { settings: ssh.unwrap_or(config.ssh.clone()), connect_timeout };
+                (Box::new(ssh.clone()), (fans_out && wants_relays).then_some(Way::Ssh(ssh)))
+            }
             Via::Slurm => {
                 self.tell("waiting for Slurm to give the nodes".to_owned());
                 let (slurm, lease) =
@@ -57,7 +68,7 @@ impl Session<'_> {
                 self.lease = lease;
                 self.slurm_job = Some(slurm.job.clone());
                 self.job_ends = slurm.ends;
-                Box::new(slurm)
+                with_step(slurm, &nodes, fans_out).await
             }
             Via::Kubernetes => {
                 self.tell("asking Kubernetes for pods".to_owned());
@@ -69,16 +80,29 @@ impl Session<'_> {
                 let (pods, lease) = Kubernetes::enter(settings, &request.pods, &nodes, &run, login_timeout).await?;
                 self.lease = lease;
                 nodes = if nodes.is_empty() { pods.nodes() } else { nodes };
-                Box::new(pods)
+                (Box::new(pods), None)
             }
         };
         railcheck_fleet::raise_file_limit();
-        let own = AgentImage::of_this_program().map_err(|error| EngineError::file("/proc/self/exe", error));
-        let others = config
+        let own_image = AgentImage::of_this_program().map_err(|error| EngineError::file("/proc/self/exe", error))?;
+        let other_images = config
             .agents
             .iter()
-            .map(|(machine, file)| AgentImage::of_file(machine, file).map_err(|error| EngineError::file(file, error)));
-        let images = std::iter::once(own).chain(others).collect::<Result<_, _>>()?;
-        Ok((Launcher::Remote { transport, images, agent_dir: request.agent_dir.clone() }, nodes))
+            .map(|(machine, file)| AgentImage::of_file(machine, file).map_err(|error| EngineError::file(file, error)))
+            .collect::<Result<_, _>>()?;
+        let remote = Remote { transport, own_image, other_images, agent_dir: request.agent_dir.clone() };
+        self.launcher = match way {
+            Some(way) => {
+                let smallest_group = wants_relays.then_some(direct_nodes.min(DIRECT_NODES) / 2);
+                Launcher::FanOut(Arc::new(FanOut::new(remote, way, &nodes, smallest_group)))
+            }
+            None => Launcher::Direct(Arc::new(remote)),
+        };
+        Ok((self.launcher.clone(), nodes))
     }
+}
+
+async fn with_step(slurm: Slurm, nodes: &[String], is_wanted: bool) -> (Box<dyn Transport>, Option<Way>) {
+    let step = if is_wanted { slurm.share_step(nodes, &crate::new_id()).await } else { None };
+    (Box::new(slurm), step.map(Box::new).map(Way::Step))
 }

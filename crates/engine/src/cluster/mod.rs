@@ -23,7 +23,7 @@ pub(crate) mod watch;
 use std::time::{Duration, Instant};
 
 use railcheck_collect::Root;
-use railcheck_fleet::launcher::Lease;
+use railcheck_fleet::launcher::{Launcher, Lease};
 use railcheck_model::{Area, Category, ClusterCommand, ClusterRequest, Evidence, LostNode, Method, Scope};
 use railcheck_options::OptionError;
 use railcheck_options::flags::FORCE;
@@ -50,6 +50,7 @@ struct Session<'a> {
     progress: Reporter<'a>,
     evidence: Evidence,
     nodes: Nodes,
+    launcher: Launcher,
     /// An allocation or pods that were made for this run.
     lease: Option<Lease>,
     /// The job that the agents run in.
@@ -88,6 +89,7 @@ impl<'a> Session<'a> {
             category: evidence.categories.first().copied().unwrap_or(Category::Collective),
             evidence,
             nodes: Nodes::default(),
+            launcher: Launcher::default(),
             lease: None,
             slurm_job: None,
             job_ends: None,

@@ -8,13 +8,10 @@ use futures_util::future::join_all;
 use railcheck_fleet::{Launcher, Node};
 use railcheck_model::{
     BitRate, BusyNode, Category, ClusterCommand, Endpoint, Evidence, GpuUse, Host, LinkRate, Loss, LostNode, Note,
-    Obstacle, Scope, Skipped, Traffic,
+    Obstacle, Scope, Skipped, Traffic, hostlist,
 };
 
 use super::Session;
-
-/// Logins under way at once.
-pub(super) const FAN_OUT: usize = 64;
 
 const TRAFFIC_WINDOW: Duration = Duration::from_millis(300);
 const BUSY_SHARE: f64 = 0.05;
@@ -34,7 +31,8 @@ impl Session<'_> {
             };
             (started.await, name)
         };
-        let mut starts = futures_util::stream::iter(names.to_vec()).map(start).buffer_unordered(FAN_OUT);
+        let mut starts =
+            futures_util::stream::iter(names.to_vec()).map(start).buffer_unordered(launcher.starts_at_once());
         self.tell(format!("reading nodes: 0 of {}", names.len()));
         while let Some((started, name)) = starts.next().await {
             match started {
@@ -125,10 +123,24 @@ impl Session<'_> {
         }
     }
 
+    fn note_restarts(&mut self) {
+        let mut by_reason: BTreeMap<String, Vec<&String>> = BTreeMap::new();
+        for (name, why) in self.nodes.iter().filter_map(|(name, node)| Some((name, node.restart()?))) {
+            by_reason.entry(why).or_default().push(name);
+        }
+        for (why, names) in by_reason {
+            let text =
+                format!("{why}, so the agent was started again on {}, and its work repeated", hostlist::fold(names));
+            self.evidence.notes.push(Note::new("agent-restarted", text));
+        }
+    }
+
     /// Returns once every agent has ended, and the nodes are given back.
     pub(super) async fn finish(mut self) -> Evidence {
         self.note_losses();
+        self.note_restarts();
         join_all(self.nodes.into_values().map(Node::stop)).await;
+        self.launcher.stop().await;
         if let Some(lease) = self.lease {
             self.evidence.notes.extend(lease.release().await.err().map(|text| Note::new("left-behind", text)));
         }

@@ -25,7 +25,7 @@ fn program(command: &Command) -> String {
 }
 
 /// In a group of its own, Ctrl-C does not reach it, so the run can still clean up.
-fn spawn(command: &mut Command) -> Result<Child, LaunchError> {
+pub(super) fn spawn(command: &mut Command) -> Result<Child, LaunchError> {
     log::command(command.as_std());
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn();
     child.map_err(|error| LaunchError(format!("{} could not be run: {error}", program(command))))

@@ -1,42 +1,43 @@
-//! The ways to start an agent. Each runs the same start-up script on a node, and gives a pipe to it.
+//! The ways to start an agent, and to get a line to it.
 
 mod helper;
 mod kubernetes;
 mod pod;
+mod remote;
 mod slurm;
 mod ssh;
+mod step;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use railcheck_model::{Loss, LossCause};
 use tokio::process::Command;
 
-use crate::AgentImage;
-use crate::bootstrap::Cached;
+use crate::bootstrap::Program;
+use crate::fan_out::FanOut;
+use crate::line::Line;
 pub use helper::{LaunchError, Lease};
 pub use kubernetes::{Kubernetes, KubernetesSettings};
 pub use pod::PodRun;
+pub use remote::{Remote, Transport};
+pub(crate) use slurm::is_cancellation;
 pub use slurm::{Slurm, SlurmSettings};
 pub use ssh::{Ssh, SshSettings};
+pub use step::Step;
 
-pub trait Transport: Send + Sync {
-    /// Runs `script` in a shell on the node. An error means that the node is known to be out of reach.
-    fn command(&self, node: &str, script: &str) -> Result<Command, Loss>;
-    /// Until the script's first word.
-    fn login_timeout(&self) -> Duration;
-    /// Why the command ended before that word, from its standard error.
-    fn explain(&self, errors: &str) -> Loss;
-}
+/// Logins that one machine has under way at once.
+pub const LOGINS_AT_ONCE: usize = 64;
+const LOCAL_START_TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Default)]
 pub enum Launcher {
     /// A child of this process, so that a hung driver call can't hang the command.
+    #[default]
     Local,
-    Remote {
-        transport: Box<dyn Transport>,
-        /// This program first, and then those for other architectures.
-        images: Vec<AgentImage>,
-        agent_dir: Option<String>,
-    },
+    /// A process here for each node.
+    Direct(Arc<Remote>),
+    FanOut(Arc<FanOut>),
 }
 
 /// What reports call this machine.
@@ -45,39 +46,36 @@ pub fn local_name() -> String {
 }
 
 impl Launcher {
-    pub(crate) fn command(&self, node: &str, image: Option<&AgentImage>, cached: Cached) -> Result<Command, Loss> {
-        match (self, image) {
-            (Self::Remote { transport, agent_dir, .. }, Some(image)) => {
-                transport.command(node, &image.command(agent_dir.as_deref(), cached))
-            }
-            _ => {
-                let mut command = Command::new(std::env::current_exe().unwrap_or_else(|_| "/proc/self/exe".into()));
-                command.arg("agent");
-                Ok(command)
-            }
-        }
-    }
-
-    pub(crate) fn images(&self) -> &[AgentImage] {
-        match self {
-            Self::Local => &[],
-            Self::Remote { images, .. } => images,
-        }
-    }
-
-    pub(crate) fn login_timeout(&self) -> Duration {
-        match self {
-            Self::Local => Duration::from_secs(30),
-            Self::Remote { transport, .. } => transport.login_timeout(),
-        }
-    }
-
-    pub(crate) fn explain(&self, errors: &str) -> Loss {
+    pub(crate) async fn open(&self, node: &str) -> Result<Line, Loss> {
         match self {
             Self::Local => {
-                Loss::new(LossCause::DidNotStart, last_line(errors).unwrap_or("the agent exited with no error message"))
+                let mut command = Command::new(std::env::current_exe().unwrap_or_else(|_| "/proc/self/exe".into()));
+                command.arg(Program::Agent.command());
+                let explain = |errors: &str| {
+                    let reason = last_line(errors).unwrap_or("the agent exited with no error message");
+                    Loss::new(LossCause::DidNotStart, reason)
+                };
+                Line::spawn(command, None, LOCAL_START_TIMEOUT, explain).await
             }
-            Self::Remote { transport, .. } => transport.explain(errors),
+            Self::Direct(remote) => remote.log_in(node, Program::Agent).await,
+            Self::FanOut(fan_out) => fan_out.open(node).await,
+        }
+    }
+
+    /// How many agents to start at once. A fan-out keeps its own limits.
+    pub fn starts_at_once(&self) -> usize {
+        if let Self::FanOut(_) = self { usize::MAX } else { LOGINS_AT_ONCE }
+    }
+
+    /// What Slurm said, if it has ended the job of a step that all agents share.
+    pub(crate) async fn cancellation(&self) -> Option<String> {
+        if let Self::FanOut(fan_out) = self { fan_out.step()?.cancellation().await } else { None }
+    }
+
+    /// Call it once the agents have ended.
+    pub async fn stop(&self) {
+        if let Self::FanOut(fan_out) = self {
+            fan_out.stop().await;
         }
     }
 }

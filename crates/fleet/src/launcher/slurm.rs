@@ -1,4 +1,4 @@
-//! Slurm: one job step for each node, in the job that railcheck runs in or in one that it asks for.
+//! Slurm: job steps, in the job that railcheck runs in or in one that it asks for.
 
 use std::collections::{HashMap, HashSet};
 use std::env;
@@ -9,12 +9,12 @@ use serde::Deserialize;
 use tokio::process::Command;
 
 use super::helper::output_of;
-use super::{LaunchError, Lease, Transport, last_line};
+use super::{LaunchError, Lease, Step, Transport, last_line};
 use crate::protocol::MARK;
 
 const QUEUE_WAIT: Duration = Duration::from_secs(300);
 
-/// srun reads the job's own request for GPUs from these, and it does not fit a step of one task on one node.
+/// srun reads the job's own request for GPUs from these, and it does not fit a step of one task on each node.
 const GPU_REQUESTS: [&str; 9] = [
     "SLURM_GPUS",
     "SLURM_GPUS_PER_NODE",
@@ -150,6 +150,60 @@ impl Slurm {
         })?;
         Ok((Self::of_job(job, refused, settings, login_timeout).await, Some(lease)))
     }
+
+    /// One step for the nodes that have the usual number of GPUs. `run` makes the name of the program's copy unique.
+    pub async fn share_step(&self, nodes: &[String], run: &str) -> Option<Step> {
+        // The broadcast copy would lie outside a container.
+        if self.step_arguments.iter().any(|argument| argument.starts_with("--container")) {
+            return None;
+        }
+        let mut by_gpus: HashMap<Option<&u32>, Vec<&str>> = HashMap::new();
+        for node in nodes.iter().filter(|node| !self.refused.contains_key(*node)) {
+            by_gpus.entry(self.gpus.get(node)).or_default().push(node);
+        }
+        let (gpus, nodes) = by_gpus.into_iter().max_by_key(|(gpus, nodes)| (nodes.len(), *gpus))?;
+        let (mut srun, copy) = (self.srun(&nodes, gpus), format!("/tmp/railcheck-agent-{run}"));
+        // The step outlives any of its nodes and tasks.
+        srun.args(["--no-kill", "--kill-on-bad-exit=0", "--wait=0", &format!("--bcast={copy}")]);
+        srun.arg(env::current_exe().ok()?).args(["door", &copy]);
+        Step::start(srun, nodes.len(), self.login_timeout).await
+    }
+
+    /// For a step with one task on each node, and that many GPUs.
+    fn srun(&self, nodes: &[&str], gpus: Option<&u32>) -> Command {
+        let mut command = Command::new("srun");
+        command.args([format!("--jobid={}", self.job), format!("--nodelist={}", hostlist::fold(nodes))]);
+        command.args([format!("--nodes={}", nodes.len()), format!("--ntasks={}", nodes.len())]);
+        // The step gets all that the job has on the node, beside any step that is running there.
+        command.args(["--ntasks-per-node=1", "--overlap", "--whole", "--cpu-bind=none"]);
+        command.args(["--mpi=none", "--job-name=railcheck", "--quiet", "--chdir=/", "--export=ALL"]);
+        // A step does not inherit the GPUs that a job got by being exclusive, and gets one task's with --gpus-per-task.
+        if let Some(gpus) = gpus {
+            command.arg(format!("--gres=gpu:{gpus}"));
+            for name in GPU_REQUESTS {
+                command.env_remove(name);
+            }
+        }
+        command.args(&self.step_arguments);
+        // These would send the agent's words elsewhere, or describe a login on another machine.
+        for name in [
+            "SLURM_LABELIO",
+            "SLURM_STDINMODE",
+            "SLURM_STDOUTMODE",
+            "SLURM_UNBUFFEREDIO",
+            "SRUN_INPUT",
+            "SRUN_OUTPUT",
+            "SSH_CONNECTION",
+        ] {
+            command.env_remove(name);
+        }
+        command
+    }
+}
+
+/// Slurm's words when a job is cancelled, preempted or out of time.
+pub(crate) fn is_cancellation(line: &str) -> bool {
+    line.contains(" CANCELLED AT ") && !line.contains("NODE FAIL")
 }
 
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
@@ -205,31 +259,8 @@ impl Transport for Slurm {
         if let Some(reason) = self.refused.get(node) {
             return Err(Loss::new(LossCause::SlurmRefused, reason));
         }
-        let mut command = Command::new("srun");
-        command.args([format!("--jobid={}", self.job), format!("--nodelist={node}")]);
-        // The step gets all that the job has on the node, beside any step that is running there.
-        command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--whole", "--cpu-bind=none"]);
-        command.args(["--mpi=none", "--job-name=railcheck", "--quiet", "--chdir=/", "--export=ALL"]);
-        // A step does not inherit the GPUs that a job got by being exclusive, and gets one task's with --gpus-per-task.
-        if let Some(gpus) = self.gpus.get(node) {
-            command.arg(format!("--gres=gpu:{gpus}"));
-            for name in GPU_REQUESTS {
-                command.env_remove(name);
-            }
-        }
-        command.args(&self.step_arguments).args(["sh", "-c", script]);
-        // These would send the agent's words elsewhere, or describe a login on another machine.
-        for name in [
-            "SLURM_LABELIO",
-            "SLURM_STDINMODE",
-            "SLURM_STDOUTMODE",
-            "SLURM_UNBUFFEREDIO",
-            "SRUN_INPUT",
-            "SRUN_OUTPUT",
-            "SSH_CONNECTION",
-        ] {
-            command.env_remove(name);
-        }
+        let mut command = self.srun(&[node], self.gpus.get(node));
+        command.args(["sh", "-c", script]);
         Ok(command)
     }
 

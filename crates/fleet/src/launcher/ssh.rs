@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use railcheck_model::{Loss, LossCause};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 use super::Transport;
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SshSettings {
     /// These come first, and ssh keeps the first value that it gets for an option.
     pub arguments: Vec<String>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Ssh {
     pub settings: SshSettings,
     pub connect_timeout: Duration,

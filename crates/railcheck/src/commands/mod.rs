@@ -78,6 +78,15 @@ pub(crate) enum Command {
     /// Serve a coordinator on standard input
     #[command(hide = true)]
     Agent,
+    /// Carry a coordinator's lines to other nodes
+    #[command(hide = true)]
+    Relay,
+    /// Wait for a coordinator, as a task of a Slurm step
+    #[command(hide = true)]
+    Door {
+        /// This program's file, which is removed afterwards
+        copy: PathBuf,
+    },
     /// Run one task on GPUs, memory or storage
     #[command(hide = true)]
     Worker {
@@ -139,6 +148,8 @@ pub(crate) fn run(command: Command, output: &OutputFlags, definition: fn() -> cl
             Ok(exit::SUCCESS)
         }
         Command::Agent => match railcheck_fleet::agent::serve()? {},
+        Command::Relay => Ok(railcheck_fleet::fan_out::relay::serve().map(|()| exit::SUCCESS)?),
+        Command::Door { copy } => Ok(railcheck_fleet::fan_out::door::serve(&copy).map(|()| exit::SUCCESS)?),
         Command::Worker { child, task } => match railcheck_fleet::worker::work(&task, child)? {},
         Command::MpiRank { ranks, duration, libraries } => {
             mpi_rank::run(ranks, duration, &libraries).map(|()| exit::SUCCESS)

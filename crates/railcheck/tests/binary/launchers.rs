@@ -34,6 +34,7 @@ fn slurm_gives_the_nodes_and_gets_them_back() {
     assert_eq!(limits.lines().count(), 2);
 
     agents_get_all_of_the_jobs_gpus(&lab);
+    many_nodes_share_one_step(&lab);
 
     let cancelled = start(&lab, "test bandwidth --cluster lab --duration 10m");
     wait_for_traffic(&lab, 2, 4 << 20);
@@ -66,6 +67,38 @@ fn the_console_gets_nodes_and_schedules_only_idle_ones(lab: &Lab) {
     assert_eq!(nightly.0["target"], "n[1,3-4]");
     lab.sh("kill $(cat serve.pid); scancel --name other").unwrap();
     assert!(comes_to_nothing(lab, "squeue -h"));
+}
+
+fn many_nodes_share_one_step(lab: &Lab) {
+    lab.sh("printf '[cluster.many]\nnodes = \"n[1-4]\"\nvia = \"slurm\"\nlink = \"100M\"\ndirect_nodes = 2\n' >> state/config.toml").unwrap();
+    let steps = || lab.sh("squeue -h --steps").unwrap().lines().count();
+    let is_clean = || comes_to_nothing(lab, "squeue -h") && lab.sh(AGENTS).is_err();
+    lab.sh(": > steps.log").unwrap();
+    let child = start(lab, "test bandwidth --cluster many --duration 1s");
+    wait_for_traffic(lab, 2, 4 << 20);
+    let copy = lab.sh("pgrep -af 'railcheck-agen[t]-[a-z0-9]* door' | grep -v srun | head -1 | cut -d' ' -f2").unwrap();
+    assert_eq!((steps(), lab.sh("pgrep -fc 'agen[t]-.* relay$'").unwrap().trim()), (1, "2"));
+    // The doors have closed.
+    assert!(lab.on("n4", "ss -Hltnp | grep \"pid=$(pgrep -f 'doo[r] /tmp'),\"").is_err());
+    finish(child).expect("bad", &["slow-node n3"]);
+    assert_eq!(lab.sh("grep -c gpus=0,1 steps.log").unwrap().trim(), "4");
+    assert!(is_clean() && copy.starts_with("/tmp/") && !std::path::Path::new(copy.trim()).exists(), "{copy}");
+
+    let cancelled = start(lab, "test bandwidth --cluster many --duration 10m");
+    wait_for_traffic(lab, 2, 4 << 20);
+    lab.sh("scancel --name railcheck").unwrap();
+    assert!(finish(cancelled).expect("unknown", &["run-interrupted"]).0["exclude"].is_null() && is_clean());
+
+    // A firewall that lets only Slurm and ssh in.
+    let others = "tcp flags syn / syn,ack tcp dport != { 22, 6818 }";
+    lab.on("n2", &format!("nft 'add table ip f; add chain ip f i {{ type filter hook input priority 0; }}; add rule ip f i {others} reject'")).unwrap();
+    run(lab, "check --cluster many").expect("good", &[]);
+    lab.on("n2", "nft flush ruleset").unwrap();
+
+    let killed = start(lab, "test bandwidth --cluster many --duration 10m");
+    wait_for_traffic(lab, 2, 4 << 20);
+    lab.sh("kill -KILL $(cat railcheck.pid)").unwrap();
+    assert!(killed.wait_with_output().unwrap().stdout.is_empty() && is_clean());
 }
 
 fn agents_get_all_of_the_jobs_gpus(lab: &Lab) {

@@ -27,6 +27,7 @@ mod models;
 mod mpi;
 mod policy;
 mod redaction;
+mod relays;
 mod released;
 mod soak;
 mod stand_in;

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use railcheck_fleet::launcher::LOGINS_AT_ONCE;
 use railcheck_fleet::{Launcher, Node, WatchOrder};
 use railcheck_model::{Loss, LossCause};
 use tokio::sync::{Semaphore, watch};
@@ -10,7 +11,6 @@ use tokio::sync::{Semaphore, watch};
 use super::LiveWatch;
 use super::probes::{self, Probes};
 use crate::Ticket;
-use crate::cluster::nodes::FAN_OUT;
 
 /// A node that has only just gone is tried often, so that its return is timed well.
 const EAGER_FOR: Duration = Duration::from_secs(600);
@@ -34,7 +34,7 @@ impl<'a> Agents<'a> {
         ticket: &'a Ticket,
         interval: Duration,
     ) -> Self {
-        let logins = [FAN_OUT; 2].map(Semaphore::new);
+        let logins = [LOGINS_AT_ONCE; 2].map(Semaphore::new);
         Self { launcher, live, probes, ticket, interval, logins, is_over: watch::Sender::new(false) }
     }
 

@@ -40,7 +40,7 @@ impl<'a> Probes<'a> {
             request,
             site,
             names,
-            token: u64::from_ne_bytes(crate::random_bytes()),
+            token: u64::from_ne_bytes(railcheck_fleet::random_bytes()),
             hosts: vec![None; names.len()],
             has_new_host: false,
             rails_found: None,

@@ -1,0 +1,178 @@
+//! A door: a task of a shared Slurm step, which starts its node's agent for whoever has the key.
+//!
+//! It makes its own keys, and tells them through srun's output. It listens only until its agent has been started.
+
+use std::io::{self, Write};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::time::Duration;
+use std::{env, thread};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use railcheck_model::{Loss, LossCause};
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::bootstrap::{Program, greet};
+use crate::line::Line;
+use crate::protocol::MARK;
+use crate::random_bytes;
+
+/// To connect and show the keys. A firewall that drops the connection costs this much.
+const KNOCK_TIMEOUT: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_KNOCKS: usize = 64;
+
+type Key = [u8; 16];
+
+/// It has no `Debug`, so that its keys stay out of the log.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Door {
+    pub node: String,
+    address: SocketAddr,
+    /// The caller shows this one, and the door then the other.
+    callers_key: Key,
+    doors_key: Key,
+}
+
+impl Door {
+    async fn open(node: String, address: IpAddr) -> io::Result<(Self, TcpListener)> {
+        let listener = TcpListener::bind((address, 0)).await?;
+        let address = listener.local_addr()?;
+        Ok((Self { node, address, callers_key: random_bytes(), doors_key: random_bytes() }, listener))
+    }
+
+    pub(super) async fn enter(&self, program: Program) -> Result<Line, Loss> {
+        let failed = |why: String| Loss::new(LossCause::DidNotStart, format!("its task at {}: {why}", self.address));
+        let knocked = timeout(KNOCK_TIMEOUT, self.knock(program)).await.unwrap_or_else(|late| Err(late.into()));
+        let (output, mut input) = knocked.map_err(|error| failed(error.to_string()))?.into_split();
+        let mut output = BufReader::new(output);
+        greet(&mut input, &mut output, None, START_TIMEOUT).await.map_err(|_| failed("no greeting".to_owned()))?;
+        Ok(Line::over(input, output, None, Some("the step that all nodes share".to_owned())))
+    }
+
+    async fn knock(&self, program: Program) -> io::Result<TcpStream> {
+        let mut stream = TcpStream::connect(self.address).await?;
+        stream.set_nodelay(true)?;
+        stream.write_all(&[&self.callers_key[..], &[u8::from(program == Program::Relay)]].concat()).await?;
+        expect(&mut stream, &self.doors_key).await?;
+        Ok(stream)
+    }
+
+    async fn answer(&self, mut stream: TcpStream) -> io::Result<(TcpStream, Program)> {
+        expect(&mut stream, &self.callers_key).await?;
+        let program = if stream.read_u8().await? == 0 { Program::Agent } else { Program::Relay };
+        stream.set_nodelay(true)?;
+        stream.write_all(&self.doors_key).await?;
+        Ok((stream, program))
+    }
+
+    /// Hands each caller with the key to `admit`, up to the one that asks for the agent.
+    async fn wait(&self, listener: TcpListener, mut admit: impl FnMut(TcpStream, Program)) {
+        let mut knocks = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                accepted = listener.accept(), if knocks.len() < MOST_KNOCKS => {
+                    knocks.extend(accepted.ok().map(|(stream, _)| timeout(KNOCK_TIMEOUT, self.answer(stream))));
+                }
+                Some(answered) = knocks.next() => {
+                    let Ok(Ok((stream, program))) = answered else { continue };
+                    admit(stream, program);
+                    if program == Program::Agent {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+}
+
+async fn expect(stream: &mut TcpStream, key: &Key) -> io::Result<()> {
+    let mut shown = Key::default();
+    stream.read_exact(&mut shown).await?;
+    if shown.ct_eq(key).into() { Ok(()) } else { Err(io::Error::other("the wrong key")) }
+}
+
+/// Ends when its agent has, when its input closes, or when Slurm ends the job. It then removes `copy`, its own file.
+pub fn serve(copy: &Path) -> io::Result<()> {
+    let (closing, closed) = oneshot::channel();
+    thread::spawn(move || closing.send(io::copy(&mut io::stdin(), &mut io::sink())));
+    let served = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut terminated = signal(SignalKind::terminate())?;
+        tokio::select! {
+            served = start_programs() => served,
+            _ = closed => Ok(()),
+            _ = terminated.recv() => Ok(()),
+        }
+    });
+    // Nodes may share the folder.
+    let _ = std::fs::remove_file(copy);
+    served
+}
+
+async fn start_programs() -> io::Result<()> {
+    let node = env::var("SLURMD_NODENAME").unwrap_or_else(|_| crate::local_name());
+    // The coordinator waits for a line from each task.
+    let Some(address) = address_towards_srun() else { return writeln!(io::stdout(), "{MARK}no address") };
+    let (door, listener) = Door::open(node, address).await?;
+    writeln!(io::stdout(), "{MARK}{}", serde_json::to_string(&door)?)?;
+    let mut running = JoinSet::new();
+    door.wait(listener, |stream, program| drop(running.spawn(run(stream, program)))).await;
+    running.join_all().await.into_iter().collect()
+}
+
+/// None for a loopback address, which on a relay would lead to some other program.
+fn address_towards_srun() -> Option<IpAddr> {
+    let srun: IpAddr = env::var("SLURM_LAUNCH_NODE_IPADDR").ok()?.parse().ok()?;
+    let socket = UdpSocket::bind(if srun.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
+    // This only looks up the route, so any port serves.
+    socket.connect((srun, 1)).ok()?;
+    Some(socket.local_addr().ok()?.ip()).filter(|address| !address.is_loopback())
+}
+
+/// As the start-up script does, it tells how the program ended.
+async fn run(stream: TcpStream, program: Program) -> io::Result<()> {
+    let mut stream = stream.into_std()?;
+    stream.set_nonblocking(false)?;
+    let mut command = Command::new(env::current_exe()?);
+    command.arg(program.command()).stdin(OwnedFd::from(stream.try_clone()?)).stdout(OwnedFd::from(stream.try_clone()?));
+    let status = command.kill_on_drop(true).status().await?;
+    // The caller may have gone.
+    let _ = writeln!(
+        stream,
+        "\n{MARK}exited {}",
+        status.code().or(status.signal().map(|number| 128 + number)).unwrap_or(1)
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_key_opens_a_door_and_nothing_listens_once_the_agent_is_in() {
+        let (door, listener) = Door::open("n1".to_owned(), [127, 0, 0, 1].into()).await.unwrap();
+        let mut admitted = Vec::new();
+        let callers = async {
+            let _silent = TcpStream::connect(door.address).await.unwrap();
+            assert!(Door { callers_key: [0; 16], ..door.clone() }.knock(Program::Agent).await.is_err());
+            let at_another_door = Door { doors_key: [0; 16], ..door.clone() }.knock(Program::Relay).await;
+            assert_eq!(at_another_door.unwrap_err().to_string(), "the wrong key");
+            door.knock(Program::Agent).await.unwrap();
+        };
+        tokio::join!(door.wait(listener, |_, program| admitted.push(program)), callers);
+        assert_eq!(admitted, [Program::Relay, Program::Agent]);
+        assert_eq!(door.knock(Program::Agent).await.unwrap_err().kind(), io::ErrorKind::ConnectionRefused);
+    }
+}

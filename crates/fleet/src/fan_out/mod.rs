@@ -1,0 +1,137 @@
+//! Reaching many nodes with few processes here: through relays, and through the doors of one Slurm step.
+//!
+//! Each of these is only a short cut. Whatever can't be reached that way gets a login of its own, and only that login's
+//! failure counts against a node.
+
+pub mod door;
+pub mod relay;
+mod relayed;
+
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError};
+
+use futures_util::future::join_all;
+use railcheck_model::Loss;
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::bootstrap::Program;
+use crate::launcher::{LOGINS_AT_ONCE, Remote, Ssh, Step};
+use crate::line::Line;
+use relay::Hop;
+use relayed::Relay;
+
+/// How many nodes of a group are tried as its relay. The others wait meanwhile, and a whole rack may be down.
+const RELAY_TRIES: usize = 2;
+
+pub enum Way {
+    Ssh(Ssh),
+    Step(Box<Step>),
+}
+
+pub struct FanOut {
+    remote: Remote,
+    way: Way,
+    /// The group of each node that has not been started yet.
+    unstarted: std::sync::Mutex<HashMap<String, usize>>,
+    /// Empty if no relays are wanted.
+    groups: Vec<Mutex<Group>>,
+    logins: Semaphore,
+}
+
+#[derive(Default)]
+struct Group {
+    relay: Option<Arc<Relay>>,
+    tries: usize,
+}
+
+/// This machine and each relay then have about as many lines. `fewest` spares small clusters a relay for a few nodes.
+fn group_size(nodes: usize, fewest: usize) -> usize {
+    nodes.div_ceil(nodes.div_ceil(nodes.isqrt().max(fewest).max(1)).max(1)).max(1)
+}
+
+impl FanOut {
+    /// Neighbours in the list share a relay, in groups of about `smallest_group` or more. None means no relays.
+    pub fn new(remote: Remote, way: Way, nodes: &[String], smallest_group: Option<usize>) -> Self {
+        let size = group_size(nodes.len(), smallest_group.unwrap_or(1));
+        let unstarted: HashMap<String, usize> =
+            nodes.iter().enumerate().map(|(place, node)| (node.clone(), place / size)).collect();
+        let groups = smallest_group.map_or(0, |_| nodes.len().div_ceil(size));
+        Self {
+            remote,
+            way,
+            unstarted: unstarted.into(),
+            groups: std::iter::repeat_with(Mutex::default).take(groups).collect(),
+            logins: Semaphore::new(LOGINS_AT_ONCE),
+        }
+    }
+
+    pub(crate) fn step(&self) -> Option<&Step> {
+        if let Way::Step(step) = &self.way { Some(step) } else { None }
+    }
+
+    /// Only a node's first agent takes a short cut.
+    pub(crate) async fn open(&self, node: &str) -> Result<Line, Loss> {
+        let group = self.unstarted.lock().unwrap_or_else(PoisonError::into_inner).remove(node);
+        if let Some(group) = group
+            && let Some(line) = self.short_cut(node, group).await
+        {
+            return Ok(line);
+        }
+        self.log_in(node, Program::Agent).await
+    }
+
+    async fn log_in(&self, node: &str, program: Program) -> Result<Line, Loss> {
+        let _turn = self.logins.acquire().await;
+        self.remote.log_in(node, program).await
+    }
+
+    async fn short_cut(&self, node: &str, group: usize) -> Option<Line> {
+        let hop = match &self.way {
+            Way::Ssh(_) => Hop::Login(node.to_owned()),
+            Way::Step(step) => Hop::Door(step.door(node)?.clone()),
+        };
+        if let Some(relay) = self.relay_for(node, group, &hop).await.filter(|relay| relay.node != node) {
+            match relay.open(hop.clone()).await {
+                Ok(line) => return Some(line),
+                Err(loss) => tracing::info!("the relay on {} did not reach it: {}", relay.node, loss.detail),
+            }
+        }
+        let Hop::Door(door) = hop else { return None };
+        door.enter(Program::Agent).await.inspect_err(|loss| tracing::info!("{}", loss.detail)).ok()
+    }
+
+    /// The first node of a group to ask becomes its relay.
+    async fn relay_for(&self, node: &str, group: usize, hop: &Hop) -> Option<Arc<Relay>> {
+        let mut group = self.groups.get(group)?.lock().await;
+        if group.relay.is_none() && group.tries < RELAY_TRIES {
+            group.tries += 1;
+            let line = match hop {
+                Hop::Login(_) => self.log_in(node, Program::Relay).await,
+                Hop::Door(door) => door.enter(Program::Relay).await,
+            };
+            let ssh = if let Way::Ssh(ssh) = &self.way { Some(ssh) } else { None };
+            match line {
+                Ok(line) => group.relay = Some(Arc::new(Relay::new(node, line, ssh, &self.remote.agent_dir))),
+                Err(loss) => tracing::info!("it can't be a relay: {}", loss.detail),
+            }
+        }
+        group.relay.clone()
+    }
+
+    pub(crate) async fn stop(&self) {
+        let relays = self.groups.iter().filter_map(|group| group.try_lock().ok()?.relay.take());
+        join_all(relays.map(async |relay| relay.stop().await).collect::<Vec<_>>()).await;
+        if let Some(step) = self.step() {
+            step.end().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn groups_are_even_and_grow_with_the_root_of_the_nodes() {
+        let sizes = [0, 65, 200, 1024, 4096, 65_536].map(|nodes| super::group_size(nodes, 32));
+        assert_eq!(sizes, [1, 22, 29, 32, 64, 256]);
+    }
+}
