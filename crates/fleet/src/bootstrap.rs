@@ -29,6 +29,7 @@ pub struct AgentImage {
 pub(crate) enum Program {
     Agent,
     Relay,
+    Source,
 }
 
 impl Program {
@@ -36,6 +37,7 @@ impl Program {
         match self {
             Self::Agent => "agent",
             Self::Relay => "relay",
+            Self::Source => "source",
         }
     }
 }

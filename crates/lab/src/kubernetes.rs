@@ -16,7 +16,7 @@ pub(crate) fn programs() -> Result<PathBuf> {
 }
 
 impl Lab {
-    /// Hosts n1 to nN, as the nodes of a cluster without a scheduler. The first four have a routed pod network.
+    /// Hosts n1 to nN, as the nodes of a cluster. The first four have a routed pod network.
     pub fn with_kubernetes(count: u8) -> Result<Self> {
         let programs = programs()?;
         let mut lab = Self::with_hosts(count)?;
@@ -36,6 +36,13 @@ impl Lab {
         lab.spawn("apiserver", &format!("exec '{}'/kube-apiserver {server}", programs.display()))?;
         let is_up = || lab.sh("kubectl get --raw /readyz").is_ok();
         ensure!(wait_until(Duration::from_secs(120), is_up), "no API server: {}", lab.sh("tail -n 5 apiserver.log")?);
+        let client = "--kubeconfig=$KUBECONFIG --leader-elect=false --secure-port=0";
+        let controllers = "--controllers=daemonset,job,garbagecollector,ttl-after-finished";
+        lab.spawn("scheduler", &format!("exec '{}'/kube-scheduler {client}", programs.display()))?;
+        lab.spawn(
+            "controllers",
+            &format!("exec '{}'/kube-controller-manager {client} {controllers}", programs.display()),
+        )?;
         for n in 1..=count {
             lab.spawn(&format!("kubelet{n}"), &format!("exec ssh root@n{n} 'cd {folder}; exec sh kubelet.sh {n}'"))?;
         }

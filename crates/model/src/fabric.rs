@@ -125,6 +125,10 @@ impl Fabric {
         self.managers.iter().any(|manager| manager.state == ManagerState::Master)
     }
 
+    pub fn has_routes(&self) -> bool {
+        self.devices.iter().any(|device| !device.routes.is_empty())
+    }
+
     pub fn manager_summaries(&self) -> Vec<ManagerSummary> {
         let places = self.places();
         let summary = |manager: &Manager| ManagerSummary {

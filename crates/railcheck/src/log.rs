@@ -16,7 +16,7 @@ pub(crate) fn start(arguments: &Arguments) -> Result<()> {
     match arguments.command {
         // These may inherit the user's variable, but their logs belong in the coordinator's. An agent is told so in
         // its first order.
-        Command::Agent | Command::Relay | Command::Door { .. } => Ok(()),
+        Command::Agent | Command::Relay | Command::Door { .. } | Command::Source | Command::PodDoor { .. } => Ok(()),
         Command::Worker { .. } | Command::MpiRank { .. } => {
             log::start_in_worker();
             Ok(())

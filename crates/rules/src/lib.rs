@@ -20,6 +20,7 @@ pub use analysis::bandwidth::CPU_LIMITED_SHARE;
 pub use analysis::collective::{CollectiveStanding, GroupOutcome, collective_outcomes, culprits_and_cleared};
 pub use analysis::contrast::figure_of;
 pub use analysis::counters::limited_counters;
+pub use analysis::fabric::routes::Routes;
 pub use analysis::platforms::{gigabytes, graded_size};
 pub use analysis::roles::{Roles, is_spare_function};
 pub use analysis::sharing::independent_sets;

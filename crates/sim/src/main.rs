@@ -2,9 +2,9 @@
 
 mod cluster;
 mod history;
-mod peers;
 #[cfg(test)]
 mod scenarios;
+mod spines;
 mod trials;
 mod watched;
 
@@ -17,7 +17,7 @@ use cluster::Cluster;
 
 fn main() -> Result<()> {
     match std::env::args().skip(1).collect::<Vec<String>>().iter().map(String::as_str).collect::<Vec<&str>>()[..] {
-        ["blame", count] => print!("{}", trials::table(count.parse()?)),
+        ["blame", count] => trials::print_tables(count.parse()?),
         ["mesh", nodes] => mesh(nodes.parse()?, None)?,
         ["mesh", nodes, page] => mesh(nodes.parse()?, Some(page))?,
         ["history", nodes, days] => history::write(nodes.parse()?, days.parse()?)?,

@@ -17,7 +17,7 @@ const LINTERS: [(&str, &str); 5] = [
         "npx",
         "--yes --package typescript@7.1.2 tsc --noEmit --strict --allowJs --checkJs --target es2022 crates/web/src/pages/console.js",
     ),
-    ("shellcheck", ".ci/run contrib/*.sh crates/*/src/*.sh"),
+    ("shellcheck", ".ci/run contrib/*.sh crates/*/src/*.sh crates/fleet/src/launcher/*.sh"),
     (
         "cppcheck",
         "--quiet --error-exitcode=1 --enable=warning,portability crates/railcheck/tests crates/native/hook crates/lab/programs",

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use railcheck_collect::Root;
-use railcheck_model::{Category, ClusterCommand, Endpoint, FabricRequest, Port, Scope, Skipped, hostlist};
+use railcheck_model::{Category, ClusterCommand, Endpoint, FabricRequest, Port, Rail, Scope, Skipped, hostlist};
 use railcheck_rules::RailBandwidth;
 
 use super::Session;
@@ -11,6 +11,8 @@ use crate::fabric::Survey;
 
 /// Each is a sweep of a whole fabric.
 const MOST_DISCOVERIES: usize = 3;
+/// Switches times tested ports. With more, the routes are read only to explain slow pairs.
+const MOST_ROUTES_IN_ADVANCE: usize = 2_000_000;
 
 impl Session<'_> {
     /// The InfiniBand ports under test.
@@ -49,12 +51,16 @@ impl Session<'_> {
         }
         self.tell("reading the fabric".to_owned());
         let survey = find_fabric(&self.tested_ports()).await;
-        let survey = survey
+        let mut survey = survey
             .map_err(|why| {
                 self.evidence.skipped.push(Skipped::new("fabric", format!("{why}; `railcheck fabric` says more")))
             })
             .ok()?;
         self.list_other_subnets(&survey);
+        let switches = survey.fabric.devices.iter().filter(|device| device.is_switch).count();
+        if switches > 1 && switches * guids.len() <= MOST_ROUTES_IN_ADVANCE {
+            survey.read_routes(&guids).await;
+        }
         self.evidence.categories.insert(1, Category::Fabric);
         self.evidence.fabric = Some(Box::new(survey.fabric.clone()));
         Some(survey)
@@ -62,12 +68,11 @@ impl Session<'_> {
 
     pub(super) async fn finish_survey(&mut self, survey: Option<Survey>) {
         let Some(mut survey) = survey else { return };
-        if self
-            .evidence
-            .rails
-            .iter()
-            .any(|rail| RailBandwidth::new(&self.evidence, rail, self.grading()).has_slow_paths())
-        {
+        let has_slow_paths = |rail: &Rail| RailBandwidth::new(&self.evidence, rail, self.grading()).has_slow_paths();
+        if !self.evidence.rails.iter().any(has_slow_paths) {
+            // They are large, and would be stored with the run.
+            survey.fabric.devices.iter_mut().for_each(|device| device.routes.clear());
+        } else if !survey.fabric.has_routes() {
             survey.read_routes(&self.port_guids()).await;
         }
         survey.finish(&mut self.evidence).await;

@@ -88,7 +88,7 @@ impl Session<'_> {
     fn sides(&self, batch: &Batch, (from, to): Pair) -> Result<Sides<'_>, Failure> {
         let Batch { track, test: kind, size, duration, .. } = *batch;
         let parallel = batch.conditions.parallel.unwrap_or(1);
-        let token = crate::random_bytes();
+        let token = railcheck_fleet::random_bytes();
         let side = |member: usize, end: End| {
             let (endpoint, adapter) = &track.members[member];
             let node = self

@@ -12,7 +12,7 @@ use super::collective::longest_split;
 use super::{Session, plan};
 use crate::{EngineError, NamedCluster};
 
-/// With more nodes than this, they are reached through relays or through one Slurm step.
+/// With more nodes than this, they are reached through relays, one Slurm step or one DaemonSet.
 const DIRECT_NODES: usize = 64;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A scheduler may run a prolog before a step.
@@ -48,6 +48,10 @@ impl Session<'_> {
         if let Some(job) = request.job.slurm_job.filter(|_| nodes.is_empty()) {
             nodes = Slurm::nodes_of(job).await?;
         }
+        if request.via.unwrap_or_default() == Via::Ssh && nodes.is_empty() {
+            return Ok((Launcher::Local, vec![railcheck_fleet::local_name()]));
+        }
+        let own_image = AgentImage::of_this_program().map_err(|error| EngineError::file("/proc/self/exe", error))?;
         let direct_nodes = direct_nodes.or(config.direct_nodes).unwrap_or(DIRECT_NODES);
         // A watch times each node's silence, so no node may depend on another.
         let (fans_out, wants_relays) = (nodes.len() > direct_nodes, watched.is_none());
@@ -56,7 +60,6 @@ impl Session<'_> {
                 let slurm = Slurm::join(job, slurm.as_ref().unwrap_or(&config.slurm), login_timeout).await;
                 with_step(slurm, &nodes, fans_out).await
             }
-            Via::Ssh if nodes.is_empty() => return Ok((Launcher::Local, vec![railcheck_fleet::local_name()])),
             Via::Ssh => {
                 let ssh = Ssh { settings: ssh.unwrap_or(config.ssh.clone()), connect_timeout };
                 (Box::new(ssh.clone()), (fans_out && wants_relays).then_some(Way::Ssh(ssh)))
@@ -77,14 +80,16 @@ impl Session<'_> {
                     |test: &TestKind| matches!(test, TestKind::Collective | TestKind::Gpu | TestKind::Storage);
                 let needs_gpus = request.test.gdr || request.tests().iter().any(uses_gpus);
                 let run = PodRun { id: crate::new_id(), lifetime: 2 * time[1], needs_gpus };
-                let (pods, lease) = Kubernetes::enter(settings, &request.pods, &nodes, &run, login_timeout).await?;
+                let shared_agent = (fans_out && wants_relays).then_some(&own_image);
+                let (mut pods, lease) =
+                    Kubernetes::enter(settings, &request.pods, &nodes, &run, shared_agent, login_timeout).await?;
                 self.lease = lease;
                 nodes = if nodes.is_empty() { pods.nodes() } else { nodes };
-                (Box::new(pods), None)
+                let doors = Some(std::mem::take(&mut pods.doors)).filter(|doors| !doors.is_empty());
+                (Box::new(pods), doors.map(Way::Pods))
             }
         };
         railcheck_fleet::raise_file_limit();
-        let own_image = AgentImage::of_this_program().map_err(|error| EngineError::file("/proc/self/exe", error))?;
         let other_images = config
             .agents
             .iter()
@@ -93,7 +98,7 @@ impl Session<'_> {
         let remote = Remote { transport, own_image, other_images, agent_dir: request.agent_dir.clone() };
         self.launcher = match way {
             Some(way) => {
-                let smallest_group = wants_relays.then_some(direct_nodes.min(DIRECT_NODES) / 2);
+                let smallest_group = wants_relays.then_some((direct_nodes.min(DIRECT_NODES) / 2).max(2));
                 Launcher::FanOut(Arc::new(FanOut::new(remote, way, &nodes, smallest_group)))
             }
             None => Launcher::Direct(Arc::new(remote)),

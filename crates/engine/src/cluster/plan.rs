@@ -1,6 +1,8 @@
 //! The rounds of each test and their time, fitted to a budget.
 
-use railcheck_fleet::schedule::{MESH_RETESTS, SAMPLED_ROUNDS, SCREEN_ROUNDS, is_one_rail_at_a_time, mesh_rounds};
+use railcheck_fleet::schedule::{
+    MESH_RETESTS, SAMPLED_ROUNDS, SCREEN_ROUNDS, is_one_rail_at_a_time, mesh_rounds, screen_rounds,
+};
 use railcheck_model::*;
 
 use super::settings::chosen_for;
@@ -119,7 +121,7 @@ fn step(request: &ClusterRequest, test: TestKind, nodes: usize) -> Step {
         (Model::ManyToMany, _) => {
             ((clients + servers + 2 * shared - 1).min(clients * servers), 0, clients.min(servers))
         }
-        (Model::Screen, TestKind::Bandwidth) => (1, SCREEN_ROUNDS - 1, nodes / 2),
+        (Model::Screen, TestKind::Bandwidth) => (1, screen_rounds(nodes) - 1, nodes / 2),
         (Model::Screen, _) => (mesh_rounds(nodes, test).min(SAMPLED_ROUNDS), 0, nodes / 2),
         (Model::FullMesh, TestKind::Bandwidth) => (mesh_rounds(nodes, test), MESH_RETESTS.min(nodes), nodes / 2),
         (Model::FullMesh, _) => (mesh_rounds(nodes, test), 0, nodes / 2),

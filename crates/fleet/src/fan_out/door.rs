@@ -1,6 +1,7 @@
-//! A door: a task of a shared Slurm step, which starts its node's agent for whoever has the key.
+//! A door: a task of a shared Slurm step or a pod of a DaemonSet, which starts its node's agent for whoever has the key.
 //!
-//! It makes its own keys, and tells them through srun's output. It listens only until its agent has been started.
+//! It makes its own keys, and tells them through srun's output or to the source. It listens only until its agent has
+//! been started.
 
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr, UdpSocket};
@@ -23,6 +24,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::source::{NODE_NAME, RUN_KEY};
 use crate::bootstrap::{Program, greet};
 use crate::line::Line;
 use crate::protocol::MARK;
@@ -37,8 +39,8 @@ type Key = [u8; 16];
 
 /// It has no `Debug`, so that its keys stay out of the log.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Door {
-    pub node: String,
+pub struct Door {
+    pub(crate) node: String,
     address: SocketAddr,
     /// The caller shows this one, and the door then the other.
     callers_key: Key,
@@ -58,7 +60,7 @@ impl Door {
         let (output, mut input) = knocked.map_err(|error| failed(error.to_string()))?.into_split();
         let mut output = BufReader::new(output);
         greet(&mut input, &mut output, None, START_TIMEOUT).await.map_err(|_| failed("no greeting".to_owned()))?;
-        Ok(Line::over(input, output, None, Some("the step that all nodes share".to_owned())))
+        Ok(Line::over(input, output, None, Some("the task that started its agent".to_owned())))
     }
 
     async fn knock(&self, program: Program) -> io::Result<TcpStream> {
@@ -110,7 +112,7 @@ pub fn serve(copy: &Path) -> io::Result<()> {
     let served = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminated = signal(SignalKind::terminate())?;
         tokio::select! {
-            served = start_programs() => served,
+            served = serve_as_task() => served,
             _ = closed => Ok(()),
             _ = terminated.recv() => Ok(()),
         }
@@ -120,12 +122,28 @@ pub fn serve(copy: &Path) -> io::Result<()> {
     served
 }
 
-async fn start_programs() -> io::Result<()> {
+async fn serve_as_task() -> io::Result<()> {
     let node = env::var("SLURMD_NODENAME").unwrap_or_else(|_| crate::local_name());
     // The coordinator waits for a line from each task.
     let Some(address) = address_towards_srun() else { return writeln!(io::stdout(), "{MARK}no address") };
     let (door, listener) = Door::open(node, address).await?;
     writeln!(io::stdout(), "{MARK}{}", serde_json::to_string(&door)?)?;
+    start_programs(&door, listener).await
+}
+
+/// Ends when its agent has, or with its pod.
+pub fn serve_in_pod(source: SocketAddr) -> io::Result<()> {
+    let [node, key] = [NODE_NAME, RUN_KEY].map(|name| env::var(name).map_err(io::Error::other));
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut source = TcpStream::connect(source).await?;
+        let (door, listener) = Door::open(node?, source.local_addr()?.ip()).await?;
+        source.write_all(format!("{} {}\n", key?, serde_json::to_string(&door)?).as_bytes()).await?;
+        drop(source);
+        start_programs(&door, listener).await
+    })
+}
+
+async fn start_programs(door: &Door, listener: TcpListener) -> io::Result<()> {
     let mut running = JoinSet::new();
     door.wait(listener, |stream, program| drop(running.spawn(run(stream, program)))).await;
     running.join_all().await.into_iter().collect()

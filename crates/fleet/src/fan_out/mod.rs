@@ -1,4 +1,4 @@
-//! Reaching many nodes with few processes here: through relays, and through the doors of one Slurm step.
+//! Reaching many nodes with few processes here: through relays, and through the doors of one Slurm step or DaemonSet.
 //!
 //! Each of these is only a short cut. Whatever can't be reached that way gets a login of its own, and only that login's
 //! failure counts against a node.
@@ -6,6 +6,7 @@
 pub mod door;
 pub mod relay;
 mod relayed;
+pub mod source;
 
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
@@ -17,6 +18,7 @@ use tokio::sync::{Mutex, Semaphore};
 use crate::bootstrap::Program;
 use crate::launcher::{LOGINS_AT_ONCE, Remote, Ssh, Step};
 use crate::line::Line;
+use door::Door;
 use relay::Hop;
 use relayed::Relay;
 
@@ -26,6 +28,8 @@ const RELAY_TRIES: usize = 2;
 pub enum Way {
     Ssh(Ssh),
     Step(Box<Step>),
+    /// By node. This machine may lie outside the cluster, so only relays go to these doors.
+    Pods(HashMap<String, Door>),
 }
 
 pub struct FanOut {
@@ -89,25 +93,25 @@ impl FanOut {
         let hop = match &self.way {
             Way::Ssh(_) => Hop::Login(node.to_owned()),
             Way::Step(step) => Hop::Door(step.door(node)?.clone()),
+            Way::Pods(doors) => Hop::Door(doors.get(node)?.clone()),
         };
-        if let Some(relay) = self.relay_for(node, group, &hop).await.filter(|relay| relay.node != node) {
-            match relay.open(hop.clone()).await {
+        if let Some(relay) = self.relay_for(node, group).await.filter(|relay| relay.node != node) {
+            match relay.open(hop).await {
                 Ok(line) => return Some(line),
                 Err(loss) => tracing::info!("the relay on {} did not reach it: {}", relay.node, loss.detail),
             }
         }
-        let Hop::Door(door) = hop else { return None };
-        door.enter(Program::Agent).await.inspect_err(|loss| tracing::info!("{}", loss.detail)).ok()
+        self.step()?.door(node)?.enter(Program::Agent).await.inspect_err(|loss| tracing::info!("{}", loss.detail)).ok()
     }
 
     /// The first node of a group to ask becomes its relay.
-    async fn relay_for(&self, node: &str, group: usize, hop: &Hop) -> Option<Arc<Relay>> {
+    async fn relay_for(&self, node: &str, group: usize) -> Option<Arc<Relay>> {
         let mut group = self.groups.get(group)?.lock().await;
         if group.relay.is_none() && group.tries < RELAY_TRIES {
             group.tries += 1;
-            let line = match hop {
-                Hop::Login(_) => self.log_in(node, Program::Relay).await,
-                Hop::Door(door) => door.enter(Program::Relay).await,
+            let line = match self.step().and_then(|step| step.door(node)) {
+                None => self.log_in(node, Program::Relay).await,
+                Some(door) => door.enter(Program::Relay).await,
             };
             let ssh = if let Way::Ssh(ssh) = &self.way { Some(ssh) } else { None };
             match line {

@@ -9,9 +9,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use super::daemon_set::{self, DaemonSet, MEMBER_LABEL};
 use super::helper::output_of;
 use super::pod::{DEVICES, PodRun, RUN_LABEL, manifest};
 use super::{LaunchError, Lease, Transport, last_line};
+use crate::AgentImage;
+use crate::fan_out::door::Door;
 
 const START_WAIT: Duration = Duration::from_secs(120);
 
@@ -50,6 +53,8 @@ pub struct Kubernetes {
     /// None if the pods were already running.
     start_wait: Option<Duration>,
     login_timeout: Duration,
+    /// Of the pods that a DaemonSet has made, by node.
+    pub doors: HashMap<String, Door>,
 }
 
 impl KubernetesSettings {
@@ -60,21 +65,41 @@ impl KubernetesSettings {
             (pods.selector, pods.image) = (self.selector.clone(), self.image.clone());
         }
     }
+
+    pub(super) fn kubectl(&self) -> Command {
+        let mut command = Command::new("kubectl");
+        command.args(&self.arguments);
+        command
+    }
+
+    pub(super) fn start_wait(&self) -> Duration {
+        self.wait.as_ref().map_or(START_WAIT, |wait| wait.value.duration())
+    }
 }
 
 impl Kubernetes {
+    /// With `shared_agent`, new pods come from one DaemonSet, if the cluster allows that.
     pub async fn enter(
         settings: &KubernetesSettings,
         pods: &Pods,
         nodes: &[String],
         run: &PodRun,
+        shared_agent: Option<&AgentImage>,
         login_timeout: Duration,
     ) -> Result<(Self, Option<Lease>), LaunchError> {
-        let mut cluster = Self { settings: settings.clone(), pods: BTreeMap::new(), start_wait: None, login_timeout };
+        let mut cluster = Self {
+            settings: settings.clone(),
+            pods: BTreeMap::new(),
+            start_wait: None,
+            login_timeout,
+            doors: HashMap::new(),
+        };
         cluster.settings.arguments.extend(pods.namespace.iter().map(|namespace| format!("--namespace={namespace}")));
         let lease = match (&pods.selector, &pods.image) {
             (Some(selector), _) => cluster.find_pods(selector).await.map(|()| None)?,
-            (None, Some(image)) if !nodes.is_empty() => Some(cluster.create_pods(image, nodes, run).await?),
+            (None, Some(image)) if !nodes.is_empty() => {
+                Some(cluster.create_pods(image, nodes, run, shared_agent).await?)
+            }
             _ => {
                 return Err(LaunchError(
                     "--via k8s needs --selector for pods that are running, or --image and --nodes for new ones"
@@ -91,16 +116,10 @@ impl Kubernetes {
         nodes
     }
 
-    fn kubectl(&self) -> Command {
-        let mut command = Command::new("kubectl");
-        command.args(&self.settings.arguments);
-        command
-    }
-
     /// Each item's fields, split at spaces.
     async fn list(&self, what: &[&str], fields: &str) -> Result<Vec<Vec<String>>, LaunchError> {
         let template = format!("--output=jsonpath={{range .items[*]}}{fields}{{\"\\n\"}}{{end}}");
-        let text = output_of(self.kubectl().arg("get").args(what).arg(template), "").await?;
+        let text = output_of(self.settings.kubectl().arg("get").args(what).arg(template), "").await?;
         Ok(text.lines().map(|line| line.split(' ').map(str::to_owned).collect()).collect())
     }
 
@@ -123,7 +142,13 @@ impl Kubernetes {
         }
     }
 
-    async fn create_pods(&mut self, image: &str, nodes: &[String], run: &PodRun) -> Result<Lease, LaunchError> {
+    async fn create_pods(
+        &mut self,
+        image: &str,
+        nodes: &[String],
+        run: &PodRun,
+        shared_agent: Option<&AgentImage>,
+    ) -> Result<Lease, LaunchError> {
         // Not every user may list nodes. The wait for the pod then finds the same, only later.
         let allocatable = DEVICES.map(|name| format!("{{.status.allocatable.{}}}", name.replace('.', "\\."))).join(",");
         let fields = format!("{{.metadata.name}} {allocatable} {{.status.conditions[?(@.type==\"Ready\")].status}}");
@@ -145,33 +170,56 @@ impl Kubernetes {
             };
             self.pods.insert(node.clone(), pod);
         }
-        self.start_wait = Some(self.settings.wait.as_ref().map_or(START_WAIT, |wait| wait.value.duration()));
+        self.start_wait = Some(self.settings.start_wait());
+        let shared_agent = match shared_agent {
+            Some(agent) if daemon_set::is_allowed(&self.settings).await => Some(agent),
+            _ => None,
+        };
+        let kinds = if shared_agent.is_some() { "daemonsets,jobs,pods" } else { "pods" };
         let selector = format!("--selector={RUN_LABEL}={}", run.id);
         let mut janitor = Command::new("sh");
         janitor.args(["-c", CLEAN_UP, "sh", "kubectl"]).args(&self.settings.arguments);
-        janitor.args(["delete", "pods", &selector, "--timeout=20s"]);
+        janitor.args(["delete", kinds, &selector, "--timeout=20s"]);
         let options: String = self.settings.arguments.iter().map(|word| shell_word(word) + " ").collect();
         let lease = Lease::start(
             &mut janitor,
-            format!("pods may still be running: `kubectl {options}delete pods {selector}`"),
+            format!("pods may still be running: `kubectl {options}delete {kinds} {selector}`"),
         )?;
+        let devices_of = |node: &String| devices.get(node).filter(|_| run.needs_gpus).map_or(&[][..], Vec::as_slice);
+        let mut by_devices: BTreeMap<&[(&str, u32)], Vec<&String>> = BTreeMap::new();
+        for node in nodes.iter().filter(|node| self.pods[*node].is_ok()) {
+            by_devices.entry(devices_of(node)).or_default().push(node);
+        }
+        let mut members = HashMap::new();
+        // The pods of a DaemonSet all ask for the same devices.
+        if let Some((agent, (devices, nodes))) =
+            shared_agent.zip(by_devices.iter().max_by_key(|(_, nodes)| nodes.len()))
+        {
+            let set = DaemonSet { settings: &self.settings, run, image, nodes, devices };
+            let doors = set.start(self, agent).await;
+            self.doors = doors.inspect_err(|error| tracing::info!("no DaemonSet: {error}")).unwrap_or_default();
+            members = self.members(run).await?;
+        }
         let item = |(node, pod): (&String, &Result<String, String>)| {
-            Some(manifest(
-                &self.settings,
-                run,
-                image,
-                pod.as_ref().ok()?,
-                node,
-                devices.get(node).map_or(&[], Vec::as_slice),
-            ))
+            let pod = pod.as_ref().ok().filter(|_| !members.contains_key(node))?;
+            Some(manifest(&self.settings, run, image, pod, node, devices_of(node)))
         };
         let items: Vec<Value> = self.pods.iter().filter_map(item).collect();
+        self.pods.extend(members.into_iter().map(|(node, pod)| (node, Ok(pod))));
         // In batches, since each call has a deadline and the API server limits the rate.
         for batch in items.chunks(100) {
             let list = json!({ "apiVersion": "v1", "kind": "List", "items": batch });
-            output_of(self.kubectl().args(["create", "--filename=-"]), &list.to_string()).await?;
+            output_of(self.settings.kubectl().args(["create", "--filename=-"]), &list.to_string()).await?;
         }
         Ok(lease)
+    }
+
+    /// The DaemonSet's pods, by node. One that the scheduler has not placed counts as none.
+    async fn members(&self, run: &PodRun) -> Result<HashMap<String, String>, LaunchError> {
+        let selector = format!("--selector={MEMBER_LABEL}={}", run.id);
+        let rows = self.list(&["pods", &selector], "{.spec.nodeName} {.metadata.name}").await?;
+        let placed = rows.into_iter().filter_map(|row| <[String; 2]>::try_from(row).ok());
+        Ok(placed.filter(|[node, _]| !node.is_empty()).map(|[node, pod]| (node, pod)).collect())
     }
 }
 
@@ -180,7 +228,7 @@ impl Transport for Kubernetes {
         let pod = self.pods.get(node).cloned().unwrap_or(Err("no pod on it has those labels".to_owned()));
         let pod = pod.map_err(|reason| Loss::new(LossCause::NoPod, reason))?;
         let Some(wait) = self.start_wait else {
-            let mut command = self.kubectl();
+            let mut command = self.settings.kubectl();
             command
                 .args(["exec", "--stdin"])
                 .args(self.settings.container.iter().map(|name| format!("--container={name}")));

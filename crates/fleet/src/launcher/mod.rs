@@ -1,5 +1,6 @@
 //! The ways to start an agent, and to get a line to it.
 
+mod daemon_set;
 mod helper;
 mod kubernetes;
 mod pod;

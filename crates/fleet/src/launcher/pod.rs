@@ -28,13 +28,21 @@ pub(super) fn manifest(
     node: &str,
     devices: &[(&str, u32)],
 ) -> Value {
+    let mut manifest = template(settings, run, image, devices);
+    merge(
+        &mut manifest,
+        &json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": pod }, "spec": { "nodeName": node } }),
+    );
+    manifest
+}
+
+/// A pod's manifest without its name and its node.
+pub(super) fn template(settings: &KubernetesSettings, run: &PodRun, image: &str, devices: &[(&str, u32)]) -> Value {
     let mut limits = settings.resources.clone();
     for (resource, count) in devices.iter().filter(|_| run.needs_gpus) {
         limits.entry((*resource).to_owned()).or_insert(*count);
     }
     let mut manifest = json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
         "metadata": { "labels": { "app.kubernetes.io/name": "railcheck" } },
         "spec": {
             "hostNetwork": true,
@@ -56,16 +64,13 @@ pub(super) fn manifest(
         },
     });
     merge(&mut manifest, &Value::Object(settings.overrides.clone()));
-    // The pod is found, and deleted, by these.
-    merge(
-        &mut manifest,
-        &json!({ "metadata": { "name": pod, "labels": { RUN_LABEL: run.id } }, "spec": { "nodeName": node } }),
-    );
+    // The pod is found, and deleted, by this.
+    merge(&mut manifest, &json!({ "metadata": { "labels": { RUN_LABEL: run.id } } }));
     manifest
 }
 
 /// Tables are merged by key. An item of a list is merged into the one with its `name`, or else added.
-fn merge(base: &mut Value, more: &Value) {
+pub(super) fn merge(base: &mut Value, more: &Value) {
     match (base, more) {
         (Value::Object(base), Value::Object(more)) => {
             for (key, value) in more {

@@ -1,10 +1,37 @@
 //! Pairs that cross the spine, for the rounds that a screen has left once every member has passed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use railcheck_rules::RailBandwidth;
+use railcheck_model::Socket;
+use railcheck_rules::{RailBandwidth, Routes};
 
 use super::pairing::OpenRound;
+
+/// Without routes, more rounds would still cover only a few uplinks.
+pub(super) const MOST_BLIND_ROUNDS: usize = 2;
+/// For each member. A leaf has a few dozen uplinks, and each partner's route takes one.
+const PARTNERS_TRIED: usize = 128;
+
+/// Pairs whose routes cross links that no fast flow has crossed yet, and never a link of another pair.
+pub(super) fn book_by_routes(round: &mut OpenRound, known: &RailBandwidth, routes: &Routes, turn: usize) {
+    let proven: HashSet<Socket> = known.fast_paths().filter_map(|(from, to)| routes.hops(from, to)).flatten().collect();
+    let mut free: Vec<usize> =
+        round.order.iter().copied().filter(|member| known.blame.cleared[*member] && round.is_free(*member)).collect();
+    // Seeded, since a resumed run has to book the same pairs.
+    let mut random = fastrand::Rng::with_seed(turn as u64);
+    random.shuffle(&mut free);
+    while let Some(member) = free.pop() {
+        let first = random.usize(..free.len().max(1));
+        let places = (first..free.len()).chain(0..first).take(PARTNERS_TRIED);
+        let choices = places.filter_map(|place| Some((place, round.hops(member, free[place])?)));
+        let gain = |hops: &[Socket]| hops.iter().filter(|hop| !proven.contains(hop)).count();
+        let best =
+            choices.filter(|(_, hops)| gain(hops) > 0 && !round.collides(hops)).max_by_key(|(_, hops)| gain(hops));
+        if let Some((place, _)) = best {
+            round.book(member, free.swap_remove(place));
+        }
+    }
+}
 
 /// One member of each leaf, so that no two flows share an uplink. Each turn takes other members, and so other routes.
 pub(super) fn book(round: &mut OpenRound, known: &RailBandwidth, turn: usize) {

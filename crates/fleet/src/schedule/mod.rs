@@ -12,12 +12,12 @@ use std::collections::{BTreeSet, HashSet};
 
 use railcheck_model::{Evidence, Grading, Model, Rail, Step, TestKind, TestOptions};
 use railcheck_rules::blame::ends;
-use railcheck_rules::{RailBandwidth, RailReach};
+use railcheck_rules::{RailBandwidth, RailReach, Routes};
 
 pub use mesh::{SAMPLED_ROUNDS, mesh_rounds};
 use pairing::Pairing;
 use retest::Retests;
-pub use screen::SCREEN_ROUNDS;
+pub use screen::{SCREEN_ROUNDS, screen_rounds};
 pub use soak::{ring, shuffled_groups};
 pub use together::{Lane, Together, Wave, groups, is_one_rail_at_a_time};
 
@@ -108,14 +108,12 @@ impl<'a> Schedule<'a> {
             return None;
         }
         let known = RailBandwidth::new(evidence, self.rail, self.grading);
-        let mut round = self.pairing.open_round(&known, &self.testable);
+        let routes = Routes::new(evidence, &self.rail.members);
+        let mut round = self.pairing.open_round(&known, &self.testable, routes.as_ref());
         if self.step.model == Model::Screen {
-            screen::book(&mut round, &known, rounds_left);
-        }
-        self.retests.book(&mut round, &known.blame, rounds_left);
-        // The last round is kept for a retest.
-        if self.step.model == Model::Screen && round.pairs.is_empty() && rounds_left > 1 {
-            crossing::book(&mut round, &known, self.rounds);
+            screen::book(&mut round, &known, &mut self.retests, self.rounds, rounds_left);
+        } else {
+            self.retests.book(&mut round, &known.blame, rounds_left);
         }
         Some(round.pairs).filter(|pairs| !pairs.is_empty())
     }

@@ -1,9 +1,10 @@
 //! Choosing partners, for rounds that depend on the results so far.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use railcheck_rules::RailBandwidth;
+use railcheck_model::Socket;
 use railcheck_rules::blame::ends;
+use railcheck_rules::{RailBandwidth, Routes};
 
 use super::{Pair, Testable};
 
@@ -15,7 +16,12 @@ impl Pairing {
         Self(vec![Vec::new(); members])
     }
 
-    pub(super) fn open_round<'a>(&'a mut self, known: &'a RailBandwidth, testable: &'a Testable) -> OpenRound<'a> {
+    pub(super) fn open_round<'a>(
+        &'a mut self,
+        known: &'a RailBandwidth,
+        testable: &'a Testable,
+        routes: Option<&'a Routes<'a>>,
+    ) -> OpenRound<'a> {
         let mut order = testable.members.clone();
         order.sort_by(|a, b| known.capacity[*b].total_cmp(&known.capacity[*a]));
         let mut places = vec![usize::MAX; self.0.len()];
@@ -26,7 +32,18 @@ impl Pairing {
                 if !known.blame.cleared[*member] { UNPROVEN } else { usize::from(doubtful.contains(member)) };
             free[standing].insert(place);
         }
-        OpenRound { met: &mut self.0, known, testable, order, places, free, doubtful, pairs: Vec::new() }
+        OpenRound {
+            met: &mut self.0,
+            known,
+            testable,
+            routes,
+            taken: HashSet::new(),
+            order,
+            places,
+            free,
+            doubtful,
+            pairs: Vec::new(),
+        }
     }
 }
 
@@ -37,6 +54,9 @@ pub(super) struct OpenRound<'a> {
     met: &'a mut Vec<Vec<usize>>,
     known: &'a RailBandwidth,
     testable: &'a Testable,
+    pub routes: Option<&'a Routes<'a>>,
+    /// The links between switches that the booked pairs cross.
+    taken: HashSet<Socket>,
     /// Fastest hardware first, so that like is paired with like; and then as listed, where neighbours are the most
     /// likely to share a switch and so to need no uplink.
     pub order: Vec<usize>,
@@ -54,6 +74,15 @@ impl OpenRound<'_> {
 
     pub(super) fn is_free(&self, member: usize) -> bool {
         self.free.iter().any(|free| free.contains(&self.places[member]))
+    }
+
+    /// The links between switches that a pair crosses in its two directions, if the routes are known.
+    pub(super) fn hops(&self, a: usize, b: usize) -> Option<Vec<Socket>> {
+        Some([self.routes?.hops(a, b)?, self.routes?.hops(b, a)?].concat())
+    }
+
+    pub(super) fn collides(&self, hops: &[Socket]) -> bool {
+        hops.iter().any(|hop| self.taken.contains(hop))
     }
 
     /// Best is a cleared member that it has not met. A pair meets a second time only for want of another partner.
@@ -74,6 +103,8 @@ impl OpenRound<'_> {
             met.iter().filter(|partner| *partner == other).count() == meetings
                 && self.testable.allows((member, *other))
                 && self.known.blame.accused(*other).is_none()
+                // A first test is due even over a busy link.
+                && (met.is_empty() || !self.hops(member, *other).is_some_and(|hops| self.collides(&hops)))
         };
         let before = self.free[standing].range(..place).rev().map(|place| self.order[*place]).find(fits);
         let after = self.free[standing].range(place + 1..).map(|place| self.order[*place]).find(fits);
@@ -91,6 +122,7 @@ impl OpenRound<'_> {
                 self.free.iter_mut().for_each(|free| _ = free.remove(&self.places[member]));
                 self.met[member].push(partner);
             }
+            self.taken.extend(self.hops(a, b).into_iter().flatten());
             self.pairs.push(ends(a, b));
         }
     }

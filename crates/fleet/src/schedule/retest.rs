@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use railcheck_rules::blame::{Blame, SlowPair, ends};
+use railcheck_rules::blame::{Blame, SlowMember, SlowPair, ends};
 
 use super::Pair;
 use super::pairing::OpenRound;
@@ -62,4 +62,31 @@ impl Retests {
         open.sort_by(|a, b| (a.rate / a.expected).total_cmp(&(b.rate / b.expected)));
         open.into_iter().map(|pair| ends(pair.from, pair.to)).collect()
     }
+}
+
+/// Members this near in the list may share a switch, and so its uplinks.
+const NEIGHBOURS: usize = 16;
+
+/// Of a large cluster, more is slow by chance than could be retested alone. Neighbours take turns.
+pub(super) fn book_many_pairs(round: &mut OpenRound, blame: &Blame) {
+    let mut pairs: Vec<&SlowPair> = blame.slow_pairs.iter().filter(|pair| !pair.is_confirmed()).collect();
+    pairs.sort_by_key(|pair| pair.times_measured);
+    let mut retested: BTreeSet<usize> = BTreeSet::new();
+    for pair in pairs {
+        let has_neighbour =
+            |end: usize| retested.range(end.saturating_sub(NEIGHBOURS)..=end + NEIGHBOURS).next().is_some();
+        if !has_neighbour(pair.from) && !has_neighbour(pair.to) {
+            round.book(pair.from, pair.to);
+            retested.extend([pair.from, pair.to]);
+        }
+    }
+}
+
+/// Half of the accused at a time, so that there are fewer slow pairs than in the first round.
+pub(super) fn book_many_members(round: &mut OpenRound, blame: &Blame) {
+    let mut open: Vec<&SlowMember> =
+        blame.slow_members.iter().filter(|slow| !slow.by_itself || slow.partners.len() < 2).collect();
+    open.sort_by_key(|slow| slow.partners.len());
+    open.truncate(blame.slow_members.len().div_ceil(2));
+    open.iter().for_each(|slow| round.find_partner(slow.member));
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use railcheck_model::{Evidence, Grading, Memory, Model, Protocol, Rail, Step, TestKind, TestOptions};
+use railcheck_rules::blame::LEAST_PEERS;
 use railcheck_rules::{RailBandwidth, independent_sets};
 
 use super::{Pair, Round, Schedule};
@@ -126,8 +127,14 @@ impl<'a> Together<'a> {
             entry.waiting.is_some()
                 && !RailBandwidth::new(evidence, entry.rail, self.grading).paths_to_test_alone().is_empty()
         };
-        let leader =
-            if are_all_retests && self.entries.len() > 1 { self.entries.iter().find(has_suspects) } else { None };
+        // Rounds of nearly all members load the nodes, whoever the partners are.
+        let has_most = |entry: &Entry| {
+            let (members, pairs) =
+                (entry.rail.members.len(), entry.waiting.as_ref().map_or(0, |round| round.pairs.len()));
+            members >= LEAST_PEERS && 8 * pairs > 3 * members
+        };
+        let needs_leader = are_all_retests && self.entries.len() > 1 && !self.entries.iter().all(has_most);
+        let leader = if needs_leader { self.entries.iter().find(has_suspects) } else { None };
         let Some(wanted) = leader.and_then(|entry| Some(node_pairs(entry.rail, entry.waiting.as_ref()?))) else {
             // A rail whose planned rounds are over waits for the others.
             let is_due = |round: &mut Round| are_all_retests || !round.is_retest;

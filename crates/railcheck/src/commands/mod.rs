@@ -87,6 +87,12 @@ pub(crate) enum Command {
         /// This program's file, which is removed afterwards
         copy: PathBuf,
     },
+    /// Hand this program to the pods of a DaemonSet
+    #[command(hide = true)]
+    Source,
+    /// Wait for a coordinator, as a pod of a DaemonSet
+    #[command(hide = true)]
+    PodDoor { source: std::net::SocketAddr },
     /// Run one task on GPUs, memory or storage
     #[command(hide = true)]
     Worker {
@@ -150,6 +156,10 @@ pub(crate) fn run(command: Command, output: &OutputFlags, definition: fn() -> cl
         Command::Agent => match railcheck_fleet::agent::serve()? {},
         Command::Relay => Ok(railcheck_fleet::fan_out::relay::serve().map(|()| exit::SUCCESS)?),
         Command::Door { copy } => Ok(railcheck_fleet::fan_out::door::serve(&copy).map(|()| exit::SUCCESS)?),
+        Command::Source => Ok(railcheck_fleet::fan_out::source::serve().map(|()| exit::SUCCESS)?),
+        Command::PodDoor { source } => {
+            Ok(railcheck_fleet::fan_out::door::serve_in_pod(source).map(|()| exit::SUCCESS)?)
+        }
         Command::Worker { child, task } => match railcheck_fleet::worker::work(&task, child)? {},
         Command::MpiRank { ranks, duration, libraries } => {
             mpi_rank::run(ranks, duration, &libraries).map(|()| exit::SUCCESS)

@@ -141,6 +141,8 @@ fn kubernetes_runs_agents_in_new_pods_and_in_running_ones() {
     report.expect("unknown", &["agent-not-started n3"]);
     assert_eq!((report.0["rungs"][3]["verdict"].as_str(), lab.sh(pods).unwrap().as_str()), (Some("good"), ""));
 
+    many_nodes_share_one_daemon_set(&lab);
+
     let server = Server::start(&lab, &format!("[cluster.lab]\nnodes = 'n[1-2]'\nvia = 'k8s'\nk8s.image = '{IMAGE}'\n"));
     server.run(&lab, json!({ "kind": "reach", "cluster": "lab" })).expect("good", &[]);
     lab.sh("kill $(cat serve.pid)").unwrap();
@@ -154,4 +156,22 @@ fn kubernetes_runs_agents_in_new_pods_and_in_running_ones() {
     wait_for_traffic(&lab, 2, 100 << 20);
     lab.sh("kill -KILL $(cat railcheck.pid)").unwrap();
     assert!(child.wait_with_output().unwrap().stdout.is_empty() && comes_to_nothing(&lab, pods));
+}
+
+fn many_nodes_share_one_daemon_set(lab: &Lab) {
+    let everything = "kubectl get pods,jobs,daemonsets,secrets -o name";
+    lab.sh("echo 'direct_nodes = 1' > state/config.toml").unwrap();
+    let test = format!("test bandwidth --via k8s --image {IMAGE} --nodes n[1-2] --link 200M --duration 1s");
+    let child = start(lab, &test);
+    wait_for_traffic(lab, 2, 40 << 20);
+    assert!(lab.sh("pgrep -af 'railcheck-agen[t] agent$'").is_ok(), "no door started an agent");
+    assert!(lab.sh("pgrep -f 'railcheck-agen[t].* source$'").is_err(), "the source still listens");
+    finish(child).expect("good", &[]);
+    assert!(comes_to_nothing(lab, everything));
+
+    // The pods of n2 can't reach the source.
+    drop_packets(lab, "ip saddr 10.77.0.2 ip daddr 10.77.0.1");
+    run(lab, &format!("check --via k8s --image {IMAGE} --nodes n[1-2]")).expect("good", &[]);
+    lab.sh("nft flush ruleset; rm state/config.toml").unwrap();
+    assert!(comes_to_nothing(lab, everything));
 }

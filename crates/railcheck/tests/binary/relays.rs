@@ -60,7 +60,7 @@ fn a_relay_that_dies_or_freezes_loses_only_itself() {
     lab.on("n4", "pkill -KILL -u lab").unwrap();
     lab.on("n7", "pkill -STOP -f 'railcheck-agen[t].* relay$'").unwrap();
     let report = finish(child);
-    assert_eq!(report.findings(), ["agent-lost n4"], "{:#}", report.0);
+    assert_eq!(report.findings(), ["node-unreachable n4"], "{:#}", report.0);
     let restarts = restarts(&report);
     assert!(restarts.len() == 2 && restarts[0].contains("n[5-6]") && restarts[1].contains("n[8-9]"), "{restarts:?}");
 }

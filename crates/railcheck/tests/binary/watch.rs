@@ -308,22 +308,20 @@ pub(crate) fn the_daemon_set_names_the_pod_that_was_running(lab: &Lab) {
         .replace("volumeMounts:\n", "volumeMounts:\n            - {name: program, mountPath: /bin/railcheck}\n")
         .replace("volumes:\n", &format!("volumes:\n        - {{name: program, hostPath: {{path: {BINARY}}}}}\n"));
     write_files(lab.folder(), &[("daemonset.yaml", &manifest)]);
-    // The lab has no controller that would make the pod.
-    let as_pod =
-        r#".spec.template | .apiVersion = "v1" | .kind = "Pod" | .metadata.name = "watch" | .spec.nodeName = "n2""#;
-    lab.sh(&format!("kubectl apply -f daemonset.yaml -o json | jq '{as_pod}' | kubectl apply -f -")).unwrap();
+    lab.sh("kubectl apply -f daemonset.yaml").unwrap();
+    let pod = "$(kubectl get pods -o name --field-selector spec.nodeName=n2 | grep -v trainer)";
     let serves = |words: &str| {
         let metrics = || lab.sh("curl -sf -m 2 --noproxy '*' n2:9642/metrics").unwrap_or_default();
         assert!(
             wait_until(LONG, || metrics().contains(words)),
             "{}",
-            lab.sh("kubectl describe pod watch; kubectl logs watch || true").unwrap()
+            lab.sh(&format!("kubectl describe daemonsets,pods; kubectl logs {pod} || true")).unwrap()
         );
     };
     serves("railcheck_interface_up{node=\"n2\",device=\"eth0\",port=\"\"} 1");
     lab.drop_links(&[2], Duration::from_secs(2)).unwrap();
     serves("railcheck_incident_open{");
-    let log = || lab.sh("kubectl logs watch").unwrap_or_default();
+    let log = || lab.sh(&format!("kubectl logs {pod}")).unwrap_or_default();
     assert!(wait_until(LONG, || log().contains("during pod default/trainer-2")), "{}", log());
-    lab.sh("kubectl delete pod watch").unwrap();
+    lab.sh("kubectl delete -f daemonset.yaml").unwrap();
 }

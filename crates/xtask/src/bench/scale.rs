@@ -86,6 +86,6 @@ pub(super) fn rails(binary: &Path) -> Result<()> {
 }
 
 pub(super) fn blame(binary: &Path) -> Result<()> {
-    println!("\n{}", output_of(&mut simulator(binary, ["blame", "1000"])?)?);
+    println!("\n{}", output_of(&mut simulator(binary, ["blame", "700"])?)?);
     Ok(())
 }

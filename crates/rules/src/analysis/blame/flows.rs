@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use railcheck_model::stats;
 
-use super::ends;
+use super::{LEAST_PEERS, ends};
 use crate::analysis::starvation;
 
 pub(super) const SEND: usize = 0;
@@ -88,7 +88,20 @@ impl Flows {
         let rounds = slow
             .chunk_by(|a, b| a.0 == b.0)
             .filter(|pairs| pairs.iter().map(|(.., share)| share).sum::<f64>() >= slow_share);
-        Crowds(rounds.map(|pairs| (pairs[0].0, pairs.len())).collect())
+        Crowds(rounds.map(|pairs| (pairs[0].0, pairs.iter().map(|(_, pair, _)| *pair).collect())).collect())
+    }
+
+    /// How often a side or a path must be slow, so that chance would do that to none in a hundred such clusters. A
+    /// fluke is a flow that was slow, and fast when it ran again beside other tests.
+    pub(super) fn repeats_needed(&self, members: usize, is_slow: impl Fn(&Flow) -> bool) -> usize {
+        const MOST: f64 = 4.0;
+        let fast_paths = self.paths().filter(|path| path[0].competing > 0 && !is_slow(&path[0]));
+        let flukes = fast_paths.flatten().filter(|flow| is_slow(flow)).count();
+        if flukes == 0 || members < LEAST_PEERS {
+            return 1;
+        }
+        let flows = self.len() as f64;
+        (0.01 / flows).log(flukes as f64 / flows).ceil().min(MOST) as usize
     }
 
     /// For each member, the figure that its send side and its receive side have shown they can reach.
@@ -109,16 +122,31 @@ pub(crate) fn level(mut figures: Vec<f64>) -> Option<f64> {
     stats::quantile(figures, 0.501)
 }
 
-/// For each round, the number of pairs that were slow in it. Pairs that share a link are slow together.
-pub(super) struct Crowds(BTreeMap<u32, usize>);
+/// For each round, the pairs that were slow in it, sorted. Pairs that share a link are slow together.
+pub(super) struct Crowds(BTreeMap<u32, Vec<(usize, usize)>>);
 
 impl Crowds {
+    fn of(&self, flow: &Flow) -> &[(usize, usize)] {
+        self.0.get(&flow.round).filter(|_| flow.competing > 0).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether routes that collide can account for a slow path: one other pair was slow whenever it was, or in a
+    /// cluster with flukes any other.
+    pub(super) fn may_collide(&self, path: &[Flow], has_flukes: bool) -> bool {
+        if has_flukes {
+            return path.iter().all(|flow| self.of(flow).len() > 1);
+        }
+        let own = ends(path[0].from, path[0].to);
+        let is_always_there = |pair: &(usize, usize)| path.iter().all(|flow| self.of(flow).binary_search(pair).is_ok());
+        self.of(&path[0]).iter().any(|pair| *pair != own && is_always_there(pair))
+    }
+
     /// Whether slow flows are slow by themselves: one was the only slow pair of its round, or the rate did not rise
     /// when a third or more of the slow pairs had gone. A member that is slow `with_everyone` needs no such drop,
     /// since it would be fast with any that shared its uplink.
     pub(super) fn are_ruled_out(&self, flows: &[Flow], with_everyone: bool) -> bool {
         const RISE: f64 = 1.25;
-        let crowd = |flow: &Flow| self.0.get(&flow.round).copied().filter(|_| flow.competing > 0).unwrap_or(1);
+        let crowd = |flow: &Flow| self.of(flow).len().max(1);
         let Some((least, most)) = flows.iter().map(crowd).min().zip(flows.iter().map(crowd).max()) else {
             return false;
         };

@@ -5,6 +5,7 @@
 
 mod boundary;
 mod flows;
+mod slight;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +15,7 @@ pub use boundary::Boundary;
 pub(crate) use flows::level;
 pub use flows::{Flow, Flows};
 use flows::{RECEIVE, SEND};
+pub use slight::{Doubts, LEAST_PEERS};
 
 /// Under this share of what its peers reach, a flow is slow. With 3% noise it lies over 3 standard deviations from
 /// both a healthy node and one that is 20% slow.
@@ -33,6 +35,13 @@ pub struct SlowMember {
     pub partners: BTreeSet<usize>,
     /// The tests that ran beside it are ruled out as the cause.
     pub by_itself: bool,
+}
+
+impl SlowMember {
+    /// It is so slow that no mean over partners is needed, but the tests beside it have to be ruled out.
+    pub fn is_far_behind(&self) -> bool {
+        self.rate < slight::DISTURBED_SHARE * self.expected
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -74,6 +83,9 @@ pub struct Blame {
     pub reference: f64,
     /// The share under which a flow is slow.
     pub threshold: f64,
+    pub doubts: Doubts,
+    /// Chance makes a side or a path slow in fewer tests than this.
+    pub repeats_needed: usize,
 }
 
 /// What is known of a rail beside its flows.
@@ -83,6 +95,8 @@ pub(crate) struct Thresholds {
     pub slow_share: f64,
     /// The capacities are real ceilings, so a flow that reaches its own is never slow.
     pub has_ceilings: bool,
+    /// All flows were measured in the same way, so that even small differences between them count.
+    pub are_alike: bool,
 }
 
 impl Blame {
@@ -91,7 +105,7 @@ impl Blame {
     pub(crate) fn against_peers(
         capacity: &[f64],
         flows: &Flows,
-        Thresholds { slow_share, has_ceilings }: Thresholds,
+        Thresholds { slow_share, has_ceilings, are_alike }: Thresholds,
     ) -> Self {
         let share = |flow: &Flow| flow.rate / capacity[flow.from].min(capacity[flow.to]);
         let levels = flows.levels(capacity.len(), share);
@@ -107,7 +121,9 @@ impl Blame {
             flows.paths().filter(|path| path[0].competing == 0 && path.iter().any(|flow| flow.competing > 0));
         let alone = stats::median(retested_alone.map(|path| share(&path[0])));
         let reference = alone.filter(|alone| slow_share * alone > usual).unwrap_or(usual);
-        Self::against(if has_ceilings { reference.min(1.0) } else { reference }, slow_share, capacity, flows)
+        let blame =
+            Self::against(if has_ceilings { reference.min(1.0) } else { reference }, slow_share, capacity, flows);
+        if are_alike { blame.with_slight_faults(capacity, flows) } else { blame }
     }
 
     /// Blame for tests that pass, with a rate of 1, or fail, with a rate of 0. A path that ever passed counts as good.
@@ -120,6 +136,7 @@ impl Blame {
         let level = |member: usize, side: usize| levels[member][side].unwrap_or(f64::NEG_INFINITY);
         let expected_of = |flow: &Flow| reference * capacity[flow.from].min(capacity[flow.to]);
         let crowds = flows.crowds(|flow| flow.rate / expected_of(flow), slow_share);
+        let repeats_needed = flows.repeats_needed(capacity.len(), |flow| flow.rate < slow_share * expected_of(flow));
         let mut accusing: BTreeMap<(usize, usize), Vec<Flow>> = BTreeMap::new();
         let (mut open, mut contentions) = (Vec::new(), Vec::new());
         let mut slow_paths = vec![[0; 2]; capacity.len()];
@@ -139,7 +156,10 @@ impl Blame {
                     (false, true) => accusing.entry((from, SEND)).or_default().extend(path),
                     (true, false) => accusing.entry((to, RECEIVE)).or_default().extend(path),
                     (ends_cleared, _) => {
-                        let (times_measured, by_itself) = (path.len(), crowds.are_ruled_out(path, false));
+                        let times_measured = path.len();
+                        let by_itself = times_measured >= repeats_needed
+                            && crowds.are_ruled_out(path, false)
+                            && !crowds.may_collide(path, repeats_needed > 1);
                         open.push(SlowPair {
                             from,
                             to,
@@ -161,7 +181,8 @@ impl Blame {
             rate: level(member, side),
             expected: flows.iter().map(expected_of).fold(0.0, f64::max),
             partners: flows.iter().map(|flow| [flow.to, flow.from][side]).collect(),
-            by_itself: crowds.are_ruled_out(&flows, slow_paths[member][side] + 1 == capacity.len()),
+            by_itself: flows.len() >= repeats_needed
+                && crowds.are_ruled_out(&flows, slow_paths[member][side] + 1 == capacity.len()),
         };
         // The fastest member can be tested only up to the rate of the next.
         let testable = stats::quantile(capacity.iter().copied(), 1.0 - 1.5 / capacity.len() as f64).unwrap_or(0.0);
@@ -176,6 +197,8 @@ impl Blame {
             cleared: (0..capacity.len()).map(is_cleared).collect(),
             reference,
             threshold: slow_share * reference,
+            doubts: Doubts::default(),
+            repeats_needed,
         };
         blame.with_boundary(flows.iter().filter(|flow| flow.rate >= slow_share * expected_of(flow)))
     }
@@ -232,7 +255,9 @@ fn join_sides(sides: impl Iterator<Item = SlowMember>) -> Vec<SlowMember> {
     for side in sides {
         match members.last_mut().filter(|last| last.member == side.member) {
             Some(last) => {
-                last.direction = Direction::Both;
+                if last.direction != side.direction {
+                    last.direction = Direction::Both;
+                }
                 last.rate = last.rate.min(side.rate);
                 last.partners.extend(side.partners);
                 last.by_itself |= side.by_itself;
@@ -269,7 +294,7 @@ mod tests {
         Blame::against_peers(
             capacity,
             &pairs.map(|(from, to)| Flow::new(from, to, rate(from, to))).collect(),
-            Thresholds { slow_share: SLOW_SHARE, has_ceilings: false },
+            Thresholds { slow_share: SLOW_SHARE, has_ceilings: false, are_alike: true },
         )
     }
 
@@ -303,7 +328,13 @@ mod tests {
     fn a_cluster_that_is_slow_everywhere_accuses_nobody() {
         assert_eq!(
             mesh(&[200.0; 4], |_, _| 50.0),
-            Blame { cleared: vec![true; 4], reference: 0.25, threshold: 0.25 * SLOW_SHARE, ..Blame::default() }
+            Blame {
+                cleared: vec![true; 4],
+                reference: 0.25,
+                threshold: 0.25 * SLOW_SHARE,
+                repeats_needed: 1,
+                ..Blame::default()
+            }
         );
     }
 

@@ -43,6 +43,25 @@ fn route(fabric: &Fabric, from: Socket, to: Socket) -> Option<Vec<Socket>> {
     None
 }
 
+/// The switches' routes between the members of a rail.
+pub struct Routes<'a> {
+    fabric: &'a Fabric,
+    sockets: Vec<Option<Socket>>,
+}
+
+impl<'a> Routes<'a> {
+    /// None unless they have been read.
+    pub fn new(evidence: &'a Evidence, members: &[Endpoint]) -> Option<Self> {
+        let fabric = evidence.fabric.as_deref().filter(|fabric| fabric.has_routes())?;
+        Some(Self { fabric, sockets: sockets(evidence, members) })
+    }
+
+    /// The ports by which a flow leaves one switch for another.
+    pub fn hops(&self, from: usize, to: usize) -> Option<Vec<Socket>> {
+        route(self.fabric, self.sockets[from]?, self.sockets[to]?)
+    }
+}
+
 pub(crate) struct SlowLink {
     pub socket: Socket,
     /// Other cables that the same pairs cross, and no fast one.
@@ -62,7 +81,7 @@ pub(crate) fn slow_links(
     is_cpu_limited: impl Fn(&Flow) -> bool,
     cleared: &[bool],
 ) -> Vec<SlowLink> {
-    if fabric.devices.iter().all(|device| device.routes.is_empty()) {
+    if !fabric.has_routes() {
         return Vec::new();
     }
     let routed =

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::analysis::bandwidth::RailBandwidth;
-use crate::analysis::blame::{Flow, ends};
+use crate::analysis::blame::{Flow, LEAST_PEERS, ends};
 use crate::analysis::dips::{DEEP_SHARE, Extent, SoakCase, Unsteady, common_ends};
 use crate::catalogue::prelude::*;
 
@@ -225,6 +225,10 @@ fn check_rounds(out: &mut Assessor, rail: &RailBandwidth) {
     for member in common_ends(rail.rail.members.len(), pairs.iter().map(|(_, ends)| &ends[..]).collect()) {
         let own: Vec<&Flow> = dips.iter().copied().filter(|flow| flow.from == member || flow.to == member).collect();
         let partners: BTreeSet<usize> = own.iter().map(|flow| flow.from + flow.to - member).collect();
+        // Among many members, two dips fall on one of them by chance.
+        if rail.rail.members.len() >= LEAST_PEERS && partners.len() < blame.repeats_needed.max(3) {
+            continue;
+        }
         let Some(slowest) = own.iter().min_by(|a, b| a.rate.total_cmp(&b.rate)) else { continue };
         let usual = blame.reference * slowest.rate / rail.share(slowest);
         out.report(Verdict::Fair, &rail.rail.members[member], &SOAK)

@@ -12,7 +12,8 @@ pub(crate) const RULE: Rule = Rule {
     id: "slow-node",
     title: "slower than its peers",
     explanation: "An adapter sends or receives at under 85% of what its peers reach, with partners that are fast with \
-        others. Under 65% is bad, and the rest fair. It is shown once two such partners agree, and unknown \
+        others. Among 16 or more alike, a shortfall from 6% counts too, if three partners agree and it lies far \
+        outside the measured noise. Under 65% is bad, and the rest fair. It is shown once two such partners agree, and unknown \
         while the tests beside it could be the cause. A node that is slow on all of its rails is one \
         finding. Unlike hardware is compared by its share of its own link rate, and the best of repeated tests \
         counts. In a collective, a node is named if it is slow alone, or with one partner that is fast with \
