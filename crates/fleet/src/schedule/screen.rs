@@ -27,7 +27,7 @@ pub(super) fn book(
     rounds_left: usize,
 ) {
     let blame = &known.blame;
-    book_unproven(round, known, rounds_left);
+    book_unproven(round, known, rounds_left == 1 || turn == TRIES_WHEN_DOUBTFUL);
     let needs_quiet = needs_quiet_rounds(round, known);
     if needs_quiet || blame.slow_pairs.len() < rounds_left {
         retests.book(round, blame, rounds_left);
@@ -61,7 +61,7 @@ pub(super) fn book(
 /// Among few members, or where many are slow, a cause is found by testing few pairs at a time.
 fn needs_quiet_rounds(round: &OpenRound, known: &RailBandwidth) -> bool {
     let slow = round.order.iter().filter(|member| !known.blame.cleared[**member] || round.doubtful.contains(member));
-    round.order.len() < LEAST_PEERS || 3 * slow.count() > round.order.len()
+    round.order.len() < LEAST_PEERS || 3 * (slow.count() + 2 * known.blame.all_slow_pairs().count()) > round.order.len()
 }
 
 /// Those that are far behind take turns, which shows whether they slow each other.
@@ -71,7 +71,7 @@ fn book_unless_far_behind(round: &mut OpenRound, blame: &Blame, members: Vec<usi
     }
 }
 
-fn book_unproven(round: &mut OpenRound, known: &RailBandwidth, rounds_left: usize) {
+fn book_unproven(round: &mut OpenRound, known: &RailBandwidth, is_last_try: bool) {
     let mut members = round.order.clone();
     // One that sat a round out comes first, or it could wait to the end.
     members.sort_by_key(|member| !round.partners_of(*member).is_empty());
@@ -84,7 +84,7 @@ fn book_unproven(round: &mut OpenRound, known: &RailBandwidth, rounds_left: usiz
     // If most are under their ceiling to the end, one pair alone shows whether they hold each other back.
     let slow_everywhere =
         2 * doubtful.len() > members.len() && members.len() > 3 && known.blame.slow_members.is_empty();
-    if slow_everywhere && rounds_left == 1 && round.pairs.is_empty() {
+    if slow_everywhere && is_last_try && round.pairs.is_empty() {
         let member = doubtful[0];
         return round.partners_of(member).first().copied().into_iter().for_each(|partner| round.book(member, partner));
     }

@@ -75,7 +75,7 @@ fn many_nodes_share_one_step(lab: &Lab) {
     let is_clean = || comes_to_nothing(lab, "squeue -h") && lab.sh(AGENTS).is_err();
     lab.sh(": > steps.log").unwrap();
     let child = start(lab, "test bandwidth --cluster many --duration 1s");
-    wait_for_traffic(lab, 2, 4 << 20);
+    wait_for_agents(lab, 4);
     let copy = lab.sh("pgrep -af 'railcheck-agen[t]-[a-z0-9]* door' | grep -v srun | head -1 | cut -d' ' -f2").unwrap();
     assert_eq!((steps(), lab.sh("pgrep -fc 'agen[t]-.* relay$'").unwrap().trim()), (1, "2"));
     // The doors have closed.
@@ -85,7 +85,7 @@ fn many_nodes_share_one_step(lab: &Lab) {
     assert!(is_clean() && copy.starts_with("/tmp/") && !std::path::Path::new(copy.trim()).exists(), "{copy}");
 
     let cancelled = start(lab, "test bandwidth --cluster many --duration 10m");
-    wait_for_traffic(lab, 2, 4 << 20);
+    wait_for_agents(lab, 4);
     lab.sh("scancel --name railcheck").unwrap();
     assert!(finish(cancelled).expect("unknown", &["run-interrupted"]).0["exclude"].is_null() && is_clean());
 
@@ -96,7 +96,7 @@ fn many_nodes_share_one_step(lab: &Lab) {
     lab.on("n2", "nft flush ruleset").unwrap();
 
     let killed = start(lab, "test bandwidth --cluster many --duration 10m");
-    wait_for_traffic(lab, 2, 4 << 20);
+    wait_for_agents(lab, 4);
     lab.sh("kill -KILL $(cat railcheck.pid)").unwrap();
     assert!(killed.wait_with_output().unwrap().stdout.is_empty() && is_clean());
 }
@@ -163,7 +163,7 @@ fn many_nodes_share_one_daemon_set(lab: &Lab) {
     lab.sh("echo 'direct_nodes = 1' > state/config.toml").unwrap();
     let test = format!("test bandwidth --via k8s --image {IMAGE} --nodes n[1-2] --link 200M --duration 1s");
     let child = start(lab, &test);
-    wait_for_traffic(lab, 2, 40 << 20);
+    wait_for_agents(lab, 2);
     assert!(lab.sh("pgrep -af 'railcheck-agen[t] agent$'").is_ok(), "no door started an agent");
     assert!(lab.sh("pgrep -f 'railcheck-agen[t].* source$'").is_err(), "the source still listens");
     finish(child).expect("good", &[]);
@@ -174,4 +174,10 @@ fn many_nodes_share_one_daemon_set(lab: &Lab) {
     run(lab, &format!("check --via k8s --image {IMAGE} --nodes n[1-2]")).expect("good", &[]);
     lab.sh("nft flush ruleset; rm state/config.toml").unwrap();
     assert!(comes_to_nothing(lab, everything));
+}
+
+/// Traffic would not show it, since the program's copies take the same links.
+fn wait_for_agents(lab: &Lab, count: usize) {
+    let running = || lab.sh("pgrep -f '^/[^ ]*railcheck-agent[^ ]* agent$'").unwrap_or_default().lines().count();
+    assert!(wait_until(Duration::from_secs(120), || running() == count));
 }
