@@ -188,9 +188,13 @@ pub fn python_packages(name: &str, packages: &str) -> Result<PathBuf> {
 
 /// The folder with the headers of HIP, HSA, RCCL and rocBLAS.
 pub fn rocm_headers() -> Result<PathBuf> {
-    let installer = concat!("sh ", env!("CARGO_MANIFEST_DIR"), "/src/rocm_headers.sh");
     let packages = "libamdhip64-dev libhsa-runtime-dev librccl-dev librocblas-dev";
-    Ok(installed("rocm-headers", installer, packages)?.join("usr/include"))
+    Ok(debian_13_packages("rocm-headers", packages)?.join("usr/include"))
+}
+
+/// As `conda_packages`, unpacked without what they depend on.
+pub fn debian_13_packages(name: &str, packages: &str) -> Result<PathBuf> {
+    installed(name, concat!("sh ", env!("CARGO_MANIFEST_DIR"), "/src/debian_13.sh"), packages)
 }
 
 fn installed(name: &str, installer: &str, packages: &str) -> Result<PathBuf> {

@@ -36,6 +36,11 @@ pub use input::{InputError, MAX_LINE_BYTES, MAX_MAIL_BYTES};
 pub use rank_records::{Snapshot, WATCHED_FILES, add_rank_record, is_mpi_setting};
 pub use snapshots::mpi_node;
 
+/// The words by which the readers know their formats.
+pub fn trigger_words() -> impl Iterator<Item = &'static str> {
+    readers::FORMATS.iter().flat_map(|format| format.triggers).copied()
+}
+
 /// Collects the evidence of any number of files.
 #[derive(Default)]
 pub struct Parser {

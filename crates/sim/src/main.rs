@@ -5,6 +5,7 @@ mod history;
 #[cfg(test)]
 mod scenarios;
 mod spines;
+mod tested;
 mod trials;
 mod watched;
 
@@ -22,10 +23,12 @@ fn main() -> Result<()> {
         ["mesh", nodes, page] => mesh(nodes.parse()?, Some(page))?,
         ["history", nodes, days] => history::write(nodes.parse()?, days.parse()?)?,
         ["sample", root] => watched::print_first_sample(root.as_ref())?,
+        ["batches", root] => watched::print_batches(root.as_ref())?,
+        ["tested", host, number] => tested::serve(host.as_ref(), number.parse()?)?,
         ["agent", sample] => watched::serve(sample.as_ref())?,
         ["watch", sample, nodes, days] => watched::play(sample.as_ref(), nodes.parse()?, days.parse()?)?,
         _ => bail!(
-            "usage: railcheck-sim blame TRIALS | mesh NODES [FILE.html] | history NODES DAYS | sample ROOT | agent SAMPLE | watch SAMPLE NODES DAYS"
+            "usage: railcheck-sim blame TRIALS | mesh NODES [FILE.html] | history NODES DAYS | sample ROOT | batches ROOT | tested HOST NUMBER | agent SAMPLE | watch SAMPLE NODES DAYS"
         ),
     }
     Ok(())

@@ -18,8 +18,26 @@ const SECOND: i64 = 1000;
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 
-/// Slow reads are spread over the first samples, so several are merged.
 pub(crate) fn print_first_sample(root: &Path) -> Result<()> {
+    Ok(serde_json::to_writer(std::io::stdout().lock(), &first_sample(root)?)?)
+}
+
+/// What an agent sends while one of its links drops, for a fuzzer to start from.
+pub(crate) fn print_batches(root: &Path) -> Result<()> {
+    let mut node = BusyNode::new(&first_sample(root)?, 1)?;
+    let [state, downs] = node.link;
+    let batch = |step: i64| {
+        let mut sample = node.sample(5 * step * SECOND);
+        sample
+            .values
+            .extend([(state, Some(if step == 3 { Channel::DOWN } else { Channel::ACTIVE })), (downs, Some(step / 3))]);
+        Batch { boot: "0".to_owned(), uptime: sample.uptime, samples: vec![sample] }
+    };
+    Ok(serde_json::to_writer(std::io::stdout().lock(), &(1..9).map(batch).collect::<Vec<Batch>>())?)
+}
+
+/// Slow reads are spread over the first samples, so several are merged.
+fn first_sample(root: &Path) -> Result<Sample> {
     let mut sampler = Sampler::new(Root::saved(root)?, Duration::from_secs(1));
     let mut first = std::iter::repeat_with(|| sampler.sample()).take(20).flatten().next().context("no sample")?;
     for _ in 0..5 {
@@ -27,7 +45,7 @@ pub(crate) fn print_first_sample(root: &Path) -> Result<()> {
         first.values.extend(sampler.sample().into_iter().flat_map(|sample| sample.values));
     }
     first.failed_reads = None;
-    Ok(serde_json::to_writer(std::io::stdout().lock(), &first)?)
+    Ok(first)
 }
 
 /// A value that changes in every second.

@@ -3,6 +3,7 @@
 mod bench;
 mod chaos;
 mod dist;
+mod fuzz;
 mod gpu;
 mod packages;
 mod test;
@@ -20,6 +21,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   bench [NAME]         measure railcheck beside its peers
   gpu BINARY FOLDER    on a machine with a GPU, validate what one GPU can show, and keep the reports
   chaos                kill the coordinator or an agent at 100 random points, and garble an agent's replies
+  fuzz [NAME]          feed each kind of input to libFuzzer for ten minutes; needs a C++ compiler, zip and zstd
   dist                 build the release's programs and packages, into target/packages
   docs                 write the generated pages under docs/
   lab KIND N           open a shell beside nodes n1 to nN; KIND is hosts, guests, slurm or k8s";
@@ -44,6 +46,8 @@ fn main() -> Result<()> {
         ["gpu", binary, folder] => gpu::validate(Path::new(binary), Path::new(folder)),
         ["chaos"] => chaos::run(&build("release")?),
         ["garble", seed] => chaos::garble(seed.parse()?),
+        ["fuzz"] => fuzz::run(None),
+        ["fuzz", name] => fuzz::run(Some(name)),
         ["dist"] => dist::build(),
         ["docs"] => run("WRITE_DOCS=1 cargo test --quiet --workspace --test generated_docs"),
         ["lab", "hosts", count] => shell(&Lab::with_hosts(count.parse()?)?),

@@ -26,12 +26,18 @@ const LINTERS: [(&str, &str); 5] = [
 ];
 
 pub(crate) fn all() -> Result<()> {
+    check_dependencies()?;
     lint_and_test(prepare_labs, "")
 }
 
 /// The tests that need no lab are those in no group of .config/nextest.toml.
 pub(crate) fn quick() -> Result<()> {
     lint_and_test(packages::install_for_quick_tests, " --profile quick --filterset 'group(@global)'")
+}
+
+fn check_dependencies() -> Result<()> {
+    let program = railcheck_lab::conda_packages("cargo-deny", "cargo-deny=0.19")?.join("bin/cargo-deny");
+    run(&format!("'{}' --locked --workspace check licenses sources", program.display()))
 }
 
 fn prepare_labs() -> Result<()> {

@@ -14,9 +14,11 @@ void *calloc(size_t count, size_t size) { return since_allocation = 0, __libc_ca
 /* It reads every request, as a provider must. Only the first ones move their bytes, for the receiver to verify. */
 static int post_at_once(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) {
     struct queue *queue = (struct queue *)qp->send_cq;
+    /* A peer in another process has this one's number, and its memory is out of reach. */
+    int is_loopback = ((struct pair *)qp)->peer != qp->qp_num;
     for (; wr; wr = wr->next, since_allocation++) {
-        REQUIRE(wr->sg_list->length);
-        if (messages++ < MAX_WR) memcpy((void *)wr->wr.rdma.remote_addr, (void *)wr->sg_list->addr, wr->sg_list->length);
+        if (!wr->sg_list->length) abort();
+        if (messages++ < MAX_WR && is_loopback) memcpy((void *)wr->wr.rdma.remote_addr, (void *)wr->sg_list->addr, wr->sg_list->length);
         if (wr->send_flags & IBV_SEND_SIGNALED) queue->entries[queue->tail++ % MAX_CQE].wc.wr_id = wr->wr_id;
     }
     if (since_allocation > longest) longest = since_allocation;

@@ -1,6 +1,7 @@
 //! Nothing from outside makes railcheck panic: texts, host lists, and the evidence that bundles and agents supply.
 //!
-//! FUZZ_ROUNDS gives a longer run, and FUZZ_TEXTS a folder of further folders of texts to start from.
+//! These runs are seeded and short. `cargo xtask fuzz` is guided by coverage, and starts from the same evidence, which
+//! it has written to the folder FUZZ_SEEDS.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -13,8 +14,7 @@ use crate::examples::{fat_tree, pasted};
 
 /// `damage` makes an input from a seed. The test fails with the first input that `work` panics on.
 fn fuzz<S>(seeds: &[S], damage: impl Fn(&mut Rng, &S) -> String, work: impl Fn(&str)) {
-    let rounds = std::env::var("FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
-    for round in 0..rounds {
+    for round in 0..1500 {
         let input = damage(&mut Rng::with_seed(round), &seeds[round as usize % seeds.len()]);
         assert!(catch_unwind(AssertUnwindSafe(|| work(&input))).is_ok(), "round {round}: {input}");
     }
@@ -45,12 +45,8 @@ fn judge_and_show(evidence: &Evidence) {
 fn texts() {
     let own = ["../railcheck/tests/outputs", "../parse/tests/inputs"]
         .map(|folder| PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(folder));
-    let others = std::env::var_os("FUZZ_TEXTS")
+    let files = own
         .into_iter()
-        .flat_map(|folder| std::fs::read_dir(folder).unwrap())
-        .map(|entry| entry.unwrap().path());
-    let files = others
-        .chain(own)
         .filter_map(|folder| folder.read_dir().ok())
         .flatten()
         .filter_map(|file| std::fs::read_to_string(file.ok()?.path()).ok());
@@ -66,6 +62,11 @@ fn evidence_from_bundles_and_agents() {
         .flat_map(|rule| (rule.examples)().fires)
         .filter(|(_, evidence)| evidence.purpose.has_stages());
     let seeds: Vec<serde_json::Value> = examples.map(|(_, evidence)| serde_json::to_value(evidence).unwrap()).collect();
+    if let Ok(folder) = std::env::var("FUZZ_SEEDS") {
+        for (number, seed) in seeds.iter().enumerate() {
+            std::fs::write(format!("{folder}/example-{number}"), seed.to_string()).unwrap();
+        }
+    }
     let damage = |random: &mut Rng, seed: &serde_json::Value| {
         let mut value = seed.clone();
         for part in FROM_OUTSIDE.into_iter().chain(["hosts"]) {

@@ -59,7 +59,10 @@ pub(super) fn beside_perftest(binary: &Path) -> Result<()> {
     )
 }
 
-pub(super) fn post_and_poll(binary: &Path) -> Result<()> {
+const PRELOAD: &str = "LD_LIBRARY_PATH=$PWD LD_PRELOAD=$PWD/libibverbs.so.1";
+
+/// With a stand-in adapter that completes each request at once.
+fn instant_adapter() -> Result<Lab> {
     let (lab, source) = (Lab::with_hosts(0)?, crate::workspace().join("crates/railcheck/tests/stand_ins/verbs.c"));
     lab.sh(&format!(
         "cc -O2 -DINSTANT -shared -fPIC {} -o libibverbs.so.1; port=class/infiniband/standin0/ports/1; mkdir -p $port/gids $port/pkeys
@@ -67,10 +70,51 @@ pub(super) fn post_and_poll(binary: &Path) -> Result<()> {
          mount --bind class /sys/class",
         source.display()
     ))?;
+    Ok(lab)
+}
+
+pub(super) fn instructions(binary: &Path) -> Result<()> {
+    const COUNT: &str =
+        "valgrind --tool=cachegrind --cache-sim=no --trace-children=yes --cachegrind-out-file=counts.%p";
+    let lab = instant_adapter()?;
+    let total = |script: &str| -> Result<[f64; 2]> {
+        let sum = "awk '/^summary:/ { sum += $2 } END { printf \"%.0f \", sum }' counts.*";
+        let output =
+            lab.sh(&format!("rm -f counts.* allocations; ({script}) > /dev/null; {sum}; cut -d ' ' -f 2 allocations"))?;
+        let (instructions, messages) = output.trim().split_once(' ').context("no counts")?;
+        Ok([instructions.parse()?, messages.parse()?])
+    };
+    // Starting and ending cost a short and a long run alike.
+    let for_each_message = |short: String, long: String| {
+        let (short, long) = (total(&short)?, total(&long)?);
+        Ok((long[0] - short[0]) / (long[1] - short[1]))
+    };
+    let ours = |seconds: u32| {
+        let test = format!("test bandwidth --size 8 --qp 1 --duration {seconds}s --fail-on never --no-store");
+        format!("{PRELOAD} {COUNT} {} {test}", binary.display())
+    };
+    for options in ["", "--post_list 32 --cq-mod 32"] {
+        let theirs = |millions: u32| {
+            let tool =
+                format!("ib_write_bw -F -s 8 -m 2048 -n {millions}000000 --noPeak --use_old_post_send {options}");
+            let preload = "LD_PRELOAD=$PWD/libibverbs.so.1";
+            format!("{preload} {tool} & sleep 1; {preload} {COUNT} {tool} 127.0.0.1; wait")
+        };
+        side_by_side(
+            "Instructions for a write of 8 B",
+            three_digits,
+            || for_each_message(ours(1), ours(5)),
+            (&format!("ib_write_bw {options}"), || for_each_message(theirs(1), theirs(5))),
+        )?;
+    }
+    Ok(())
+}
+
+pub(super) fn post_and_poll(binary: &Path) -> Result<()> {
+    let lab = instant_adapter()?;
     let flags = "test bandwidth --size 8 --qp 1 --duration 1s --fail-on never --format json";
     let millions = || {
-        let output =
-            lab.sh(&format!("LD_LIBRARY_PATH=$PWD LD_PRELOAD=$PWD/libibverbs.so.1 {} {flags}", binary.display()))?;
+        let output = lab.sh(&format!("{PRELOAD} {} {flags}", binary.display()))?;
         let messages = serde_json::from_str::<serde_json::Value>(&output)?["series"][0]["points"][0]["bits_per_s"]
             .as_f64()
             .context(output)?

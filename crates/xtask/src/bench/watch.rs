@@ -115,7 +115,7 @@ fn usage(lab: &Lab, which: &str) -> Result<String> {
 }
 
 /// Writes the reference design, and returns what gives a program its GPUs.
-fn write_design(lab: &Lab) -> Result<&'static str> {
+pub(super) fn write_design(lab: &Lab) -> Result<&'static str> {
     build_nvml(lab.folder())?;
     Design::named("h100-infiniband").context("no such design")?.write_node(&lab.folder().join("node"), 1, None)?;
     Ok("export LD_LIBRARY_PATH=$PWD DESIGN_NVML=$PWD/node/nvml")

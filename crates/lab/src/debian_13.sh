@@ -1,5 +1,5 @@
 #!/bin/sh
-# Unpacks the headers of these packages from Debian 13 into the folder. The machine's own lists of packages stay as they are.
+# Unpacks these packages from Debian 13 into the folder. The machine's own lists of packages stay as they are.
 set -eu
 mkdir -p "$1/lists/partial"
 cd "$1"
