@@ -20,7 +20,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   test --quick         lint, and run the tests that need no lab
   bench [NAME]         measure railcheck beside its peers
   gpu BINARY FOLDER    on a machine with a GPU, validate what one GPU can show, and keep the reports
-  chaos                kill the coordinator or an agent at 100 random points, and garble an agent's replies
+  chaos                kill the coordinator or an agent at random points, and garble an agent's replies
   fuzz [NAME]          feed each kind of input to libFuzzer for ten minutes; needs a C++ compiler, zip and zstd
   dist                 build the release's programs and packages, into target/packages
   docs                 write the generated pages under docs/

@@ -9,7 +9,7 @@ const FOR_QUICK_TESTS: &str = "cppcheck flake8 libibverbs-dev shellcheck";
 const FOR_LABS: &str = "ansible-core busybox-static chromium chromium-driver curl clustershell containerd containernetworking-plugins \
     gfortran libopenmpi-dev openmpi-bin munge runc slurm-client slurmctld slurmd \
     cpio ibsim-utils infiniband-diags opensm ibverbs-providers iperf3 ipmitool iproute2 kmod nftables openssh-client \
-    openssh-server ethtool pciutils jq perftest procps prometheus tmux python3-pip qemu-system-x86 rdma-core sockperf tcsh time util-linux xz-utils";
+    openssh-server ethtool pciutils jq perftest procps prometheus tmux python3-pip qemu-system-x86 rdma-core sockperf tcsh time util-linux valgrind xz-utils";
 
 pub(crate) fn install() -> Result<()> {
     let missing = missing(&format!("{FOR_QUICK_TESTS} {FOR_LABS}"));

@@ -20,6 +20,9 @@ const MAX_DISCARD_BYTES: usize = 16 << 20;
 /// Waking the receiver for each segment costs more than the segment. What waits unread is too little to skew a count.
 const BATCH_TIME: Duration = Duration::from_micros(500);
 const MAX_BATCH_BYTES: f64 = 1_048_576.0;
+/// This is 8 Gb/s. A slower stream is not held back by a core.
+const LEAST_BATCH_FOR_POLLING: f64 = 500_000.0;
+const LEAST_GAIN_BY_POLLING: f64 = 1.25;
 const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One stream's byte count, alone in its cache line.
@@ -76,7 +79,15 @@ pub(super) fn receive(streams: &[TcpStream], test: &Test, stop: &Stop) -> Result
         let batch = total() as f64 / streams.len() as f64 * BATCH_TIME.div_duration_f64(test.warm_up() / 2);
         // A refusal costs speed only.
         streams.iter().for_each(|stream| _ = socket::wake_at(stream, batch.clamp(1.0, MAX_BATCH_BYTES) as i32));
-        pause(test.warm_up() / 2, stop);
+        let bytes_in = |time: Duration| {
+            let before = total();
+            pause(time, stop);
+            total() - before
+        };
+        match streams {
+            [stream] if batch >= LEAST_BATCH_FOR_POLLING => poll_if_faster(stream, || bytes_in(test.warm_up() / 4)),
+            _ => pause(test.warm_up() / 2, stop),
+        }
         let interrupts = InterruptLoad::start();
         let (started, before) = (Instant::now(), total());
         let mut each_second = EachSecond::default();
@@ -100,6 +111,17 @@ pub(super) fn receive(streams: &[TcpStream], test: &Test, stop: &Stop) -> Result
             ..Reading::default()
         })
     })
+}
+
+/// While a receiver holds its socket, the kernel leaves TCP's work to it. That relieves the core that takes the packets
+/// in, and gains nothing where the link is the limit. Polling goes first, so that a rising rate counts against it.
+fn poll_if_faster(stream: &TcpStream, measure: impl Fn() -> u64) {
+    let [polling, sleeping] = [true, false].map(|polls| {
+        // A refusal costs speed only.
+        let _ = stream.set_nonblocking(polls);
+        measure() as f64
+    });
+    let _ = stream.set_nonblocking(polling > LEAST_GAIN_BY_POLLING * sleeping);
 }
 
 fn payload(size: usize) -> io::Result<File> {

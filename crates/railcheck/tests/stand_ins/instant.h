@@ -42,3 +42,10 @@ static int report_and_free(struct ibv_cq *cq) {
 #define POST_SEND post_at_once
 #define POLL_CQ poll_at_once
 #define DESTROY_CQ report_and_free
+
+/* Only perftest calls these. */
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova, unsigned access) {
+    return ibv_reg_mr(pd, address, length, (int)access);
+}
+
+int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init) { return 0; }

@@ -74,8 +74,7 @@ fn instant_adapter() -> Result<Lab> {
 }
 
 pub(super) fn instructions(binary: &Path) -> Result<()> {
-    const COUNT: &str =
-        "valgrind --tool=cachegrind --cache-sim=no --trace-children=yes --cachegrind-out-file=counts.%p";
+    const COUNT: &str = "valgrind --fair-sched=yes --tool=cachegrind --cache-sim=no --trace-children=yes --cachegrind-out-file=counts.%p";
     let lab = instant_adapter()?;
     let total = |script: &str| -> Result<[f64; 2]> {
         let sum = "awk '/^summary:/ { sum += $2 } END { printf \"%.0f \", sum }' counts.*";
