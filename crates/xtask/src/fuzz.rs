@@ -10,7 +10,7 @@ use crate::run as sh;
 
 /// Each with the script that puts its seeds into $corpus. `explain` reads the first three.
 const TARGETS: [(&str, &str); 6] = [
-    ("texts", "cp crates/parse/tests/inputs/* crates/railcheck/tests/outputs/*.* $corpus"),
+    ("texts", "cp crates/parse/tests/inputs/* $corpus; cp crates/railcheck/tests/outputs/*.* $corpus"),
     ("pickles", "cp crates/railcheck/tests/outputs/dumps/* $corpus"),
     (
         "archives",
