@@ -52,7 +52,7 @@ impl Reader for NcclLog {
         // Prose mentions "NCCL version" too.
         if line.text.contains("CCL version")
             && !line.text.contains("CCL INFO")
-            && !line.text[1..].starts_with("CCL version")
+            && !line.text.get(1..).is_some_and(|rest| rest.starts_with("CCL version"))
         {
             return false;
         }

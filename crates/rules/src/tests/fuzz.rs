@@ -55,6 +55,11 @@ fn texts() {
 }
 
 #[test]
+fn texts_that_libfuzzer_found() {
+    assert!(pasted("Śvice: 0, NVIDIA CCL version 2").nccl.is_empty());
+}
+
+#[test]
 fn evidence_from_bundles_and_agents() {
     const FROM_OUTSIDE: [&str; 7] = ["hosts", "events", "lost", "site", "stated", "observations", "counter_growth"];
     let examples = crate::RULES
