@@ -95,3 +95,19 @@ fn a_cluster_that_is_slow_everywhere_is_one_finding() {
     let mut cluster = Cluster { speeds: vec![[0.5; 2]; 64], ..Cluster::new(64, 3) };
     assert_eq!(judged(&mut cluster, Model::Screen).0, ["bad bandwidth-low"]);
 }
+
+#[test]
+fn slightly_slow_nodes_are_named_though_they_are_many() {
+    for (slow, seed) in [(4, 1), (8, 2), (9, 3), (12, 4)] {
+        let mut cluster = Cluster { noise: 0.003, ..Cluster::new(18, seed) };
+        cluster.speeds[..slow].fill([0.92; 2]);
+        let mut findings = judged(&mut cluster, Model::Screen).0;
+        findings.sort();
+        let planted: Vec<String> = (0..slow).map(|node| format!("fair slow-node {}", name(node))).collect();
+        assert!(
+            2 * findings.len() >= slow && findings.iter().all(|finding| planted.contains(finding)),
+            "{slow}: {findings:?}"
+        );
+        assert!(slow > 8 || findings == planted, "{findings:?}");
+    }
+}

@@ -28,8 +28,8 @@ impl Pairing {
         let (mut free, doubtful) = (<[BTreeSet<usize>; 3]>::default(), known.doubtful());
         for (place, member) in order.iter().enumerate() {
             places[*member] = place;
-            let standing =
-                if !known.blame.cleared[*member] { UNPROVEN } else { usize::from(doubtful.contains(member)) };
+            let is_poor = doubtful.contains(member) || known.blame.doubts.poor_partners.contains(member);
+            let standing = if !known.blame.cleared[*member] { UNPROVEN } else { usize::from(is_poor) };
             free[standing].insert(place);
         }
         OpenRound {
@@ -61,7 +61,7 @@ pub(super) struct OpenRound<'a> {
     /// likely to share a switch and so to need no uplink.
     pub order: Vec<usize>,
     places: Vec<usize>,
-    /// Places in that order, of the best partners to the worst: cleared, cleared but under their ceiling, unproven.
+    /// Places in that order, of the best partners to the worst: cleared, cleared but a little slow, unproven.
     free: [BTreeSet<usize>; 3],
     pub doubtful: BTreeSet<usize>,
     pub pairs: Vec<Pair>,

@@ -42,7 +42,7 @@ const MODEL_MENU: &[(&str, &str)] =
 pub static MODEL: Flag = Flag::new("model", Kind::Choice("MODEL", Model::NAMES), |draft, value| {
     set(&mut draft.cluster.test.model, Some(value.parse()?))
 })
-.help("screen: every node, in at most 4 rounds; fullmesh: every pair; mton: clients to servers, all at once")
+.help("screen: every node, in a few rounds; fullmesh: every pair; mton: clients to servers, all at once")
 .field(Field::menu("Traffic model", MODEL_MENU));
 
 pub static CLIENTS: Flag = Flag::new("clients", Kind::Nodes, |draft, value| {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use railcheck_model::{Direction, stats};
 
 use super::flows::{RECEIVE, SEND};
-use super::{Blame, Flow, Flows, SlowMember, join_sides};
+use super::{Blame, Contention, Flow, Flows, SlowMember, join_sides};
 
 /// Fewer give no usable estimate of the scatter.
 pub const LEAST_PEERS: usize = 16;
@@ -31,6 +31,8 @@ const FLOWS_OF_EVERYONE: usize = 4;
 pub struct Doubts {
     /// A slight fault of these is neither shown nor ruled out.
     pub members: BTreeSet<usize>,
+    /// These lie under the level of the fast members, so a test with one of them says nothing of its partner.
+    pub poor_partners: BTreeSet<usize>,
     /// The threshold rests on the scatter, so it falls only if all members are measured again.
     pub needs_everyone: bool,
 }
@@ -69,11 +71,12 @@ fn centre_and_scatter(rates: impl Iterator<Item = f64> + Clone) -> Option<(f64, 
 }
 
 impl Peers {
-    fn of(figures: &BTreeMap<Side, Figure>) -> Option<Self> {
-        let (rate, scatter) = centre_and_scatter(figures.values().map(|figure| figure.rate))?;
-        let flows = stats::median(figures.values().map(|figure| figure.flows as f64))? as usize;
-        let squares: f64 = figures.values().map(|figure| figure.squares).sum();
-        let repeats: usize = figures.values().map(|figure| figure.flows - 1).sum();
+    fn of(figures: &BTreeMap<Side, Figure>, level: f64) -> Option<Self> {
+        let figures = || figures.values().filter(|figure| figure.best >= level);
+        let (rate, scatter) = centre_and_scatter(figures().map(|figure| figure.rate))?;
+        let flows = stats::median(figures().map(|figure| figure.flows as f64))? as usize;
+        let squares: f64 = figures().map(|figure| figure.squares).sum();
+        let repeats: usize = figures().map(|figure| figure.flows - 1).sum();
         let noise = if flows > 1 { (squares / repeats as f64).sqrt() / rate } else { scatter };
         Some(Self { rate, scatter, noise, flows })
     }
@@ -106,6 +109,16 @@ impl Peers {
     fn may_outrun(&self, figure: &Figure) -> bool {
         self.shortfall(figure.rate) > LEAST_SHORTFALL.min(SOUGHT_SHORTFALL - RULED_OUT_BEYOND * self.error(figure))
     }
+}
+
+/// Where many sides are slow, the median is one of them. The fast ones then show as a level of their own: a fifth or
+/// more of the sides, with a gap under their best rates. This gives the top of that gap, or 0.
+fn upper_level(figures: &BTreeMap<Side, Figure>) -> f64 {
+    const GAP: f64 = 0.04;
+    let mut best: Vec<f64> = figures.values().map(|figure| figure.best).collect();
+    best.sort_unstable_by(|a, b| b.total_cmp(a));
+    let gap = best[best.len() / 5..].array_windows().find(|[above, below]| *below < (1.0 - GAP) * above);
+    gap.map_or(0.0, |[above, _]| *above)
 }
 
 /// Each flow with one of its sides, and the other.
@@ -151,15 +164,19 @@ impl Blame {
         let Some((_, scatter)) = centre_and_scatter(telling.iter().map(|flow| flow.rate)) else { return self };
         let most_drop = (3.0 * scatter).max(LEAST_SHORTFALL / 2.0);
         let rough = figures(capacity.len(), most_drop, by_side(telling.iter().copied()));
-        let Some(usual) = Peers::of(&rough).filter(|_| rough.len() >= 2 * LEAST_PEERS - 2) else { return self };
+        let level = upper_level(&rough);
+        let Some(usual) = Peers::of(&rough, level).filter(|_| rough.len() >= 2 * LEAST_PEERS - 2) else { return self };
         // A flow with a slow partner says nothing of a side.
+        let fast_sides = rough.values().filter(|figure| figure.best >= level).count();
+        // Among many slow partners, a fast side's mean is low too.
+        let rate_of = |figure: &Figure| if 10 * fast_sides < 9 * rough.len() { figure.best } else { figure.rate };
         let mut is_low = vec![[false; 2]; capacity.len()];
         for (&(member, side), figure) in &rough {
-            is_low[member][side] = usual.shortfall(figure.rate) > LEAST_SHORTFALL;
+            is_low[member][side] = figure.best < level || usual.shortfall(rate_of(figure)) > LEAST_SHORTFALL;
         }
         let own_flows = || by_side(telling.iter().copied()).filter(|(_, (partner, side), _)| !is_low[*partner][*side]);
         let figures = figures(capacity.len(), most_drop, own_flows());
-        let Some(peers) = Peers::of(&figures).filter(|peers| peers.noise <= MOST_NOISE) else { return self };
+        let Some(peers) = Peers::of(&figures, level).filter(|peers| peers.noise <= MOST_NOISE) else { return self };
 
         let slow = figures.iter().filter(|(_, figure)| peers.outrun(figure));
         let mut slow: BTreeMap<Side, BTreeSet<usize>> = slow.map(|(side, _)| (*side, BTreeSet::new())).collect();
@@ -172,15 +189,22 @@ impl Blame {
         let open = rough.keys().filter(is_open).map(|(member, _)| *member);
         self.doubts = Doubts {
             members: open.collect(),
+            poor_partners: rough
+                .iter()
+                .filter(|(_, figure)| figure.best < level)
+                .map(|((member, _), _)| *member)
+                .collect(),
             needs_everyone: NAMED_BEYOND * peers.scatter > LEAST_SHORTFALL && usual.flows < FLOWS_OF_EVERYONE,
         };
         let is_often_low = |side: Side| is_low[side.0][side.1] && rough[&side].flows > 1;
-        let is_explained = |from: usize, to: usize| {
-            [(from, SEND), (to, RECEIVE)].into_iter().any(|side| slow.contains_key(&side) || is_often_low(side))
+        let is_explained = |from: usize, to: usize, rate: f64| {
+            let low =
+                [(from, SEND), (to, RECEIVE)].into_iter().filter(|side| slow.contains_key(side) || is_often_low(*side));
+            low.filter_map(|side| rough.get(&side)).any(|figure| rate >= DISTURBED_SHARE * figure.rate)
         };
         // The flows of such a member scatter around the threshold of a single flow.
-        self.slow_pairs.retain(|pair| !is_explained(pair.from, pair.to) || pair.rate < DISTURBED_SHARE * pair.expected);
-        self.contentions.retain(|contention| !is_explained(contention.alone.from, contention.alone.to));
+        self.slow_pairs.retain(|pair| !is_explained(pair.from, pair.to, pair.rate));
+        self.contentions.retain(|Contention { crowded, alone }| !is_explained(alone.from, alone.to, *crowded));
         for ((member, side), partners) in slow {
             self.cleared[member] = false;
             self.slow_members.push(SlowMember {
