@@ -3,13 +3,13 @@
 //! It makes its own keys, and tells them through srun's output or to the source. It listens only until its agent has
 //! been started.
 
+use std::env;
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
-use std::{env, thread};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -20,7 +20,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -107,13 +106,11 @@ async fn expect(stream: &mut TcpStream, key: &Key) -> io::Result<()> {
 
 /// Ends when its agent has, when its input closes, or when Slurm ends the job. It then removes `copy`, its own file.
 pub fn serve(copy: &Path) -> io::Result<()> {
-    let (closing, closed) = oneshot::channel();
-    thread::spawn(move || closing.send(io::copy(&mut io::stdin(), &mut io::sink())));
-    let served = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    let served = super::runtime()?.block_on(async {
         let mut terminated = signal(SignalKind::terminate())?;
         tokio::select! {
             served = serve_as_task() => served,
-            _ = closed => Ok(()),
+            () = super::input_closed() => Ok(()),
             _ = terminated.recv() => Ok(()),
         }
     });
@@ -134,7 +131,7 @@ async fn serve_as_task() -> io::Result<()> {
 /// Ends when its agent has, or with its pod.
 pub fn serve_in_pod(source: SocketAddr) -> io::Result<()> {
     let [node, key] = [NODE_NAME, RUN_KEY].map(|name| env::var(name).map_err(io::Error::other));
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    super::runtime()?.block_on(async {
         let mut source = TcpStream::connect(source).await?;
         let (door, listener) = Door::open(node?, source.local_addr()?.ip()).await?;
         source.write_all(format!("{} {}\n", key?, serde_json::to_string(&door)?).as_bytes()).await?;

@@ -10,10 +10,12 @@ pub mod source;
 
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
+use std::{io, thread};
 
 use futures_util::future::join_all;
 use railcheck_model::Loss;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{Mutex, Semaphore, oneshot};
 
 use crate::bootstrap::Program;
 use crate::launcher::{LOGINS_AT_ONCE, Remote, Ssh, Step};
@@ -129,6 +131,19 @@ impl FanOut {
             step.end().await;
         }
     }
+}
+
+/// For a relay, a door or the source.
+fn runtime() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().build()
+}
+
+/// It reads on a thread of its own, since the runtime would wait for one of its own threads before it ends.
+async fn input_closed() {
+    let (closing, closed) = oneshot::channel();
+    thread::spawn(move || closing.send(io::copy(&mut io::stdin(), &mut io::sink())));
+    // An input that fails has closed too.
+    let _ = closed.await;
 }
 
 #[cfg(test)]

@@ -60,7 +60,7 @@ pub fn serve() -> io::Result<()> {
     let (sender, lines) = mpsc::unbounded_channel();
     thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
     writeln!(io::stdout(), "{MARK}ready {VERSION}")?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(obey(lines))
+    super::runtime()?.block_on(obey(lines))
 }
 
 async fn obey(mut lines: UnboundedReceiver<String>) -> io::Result<()> {

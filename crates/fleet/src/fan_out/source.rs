@@ -6,13 +6,12 @@ use std::net::{IpAddr, SocketAddr};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::protocol::{MARK, VERSION};
@@ -37,12 +36,10 @@ pub(crate) struct Offer {
 
 pub fn serve() -> io::Result<()> {
     crate::raise_file_limit();
-    let (closing, closed) = oneshot::channel();
-    thread::spawn(move || closing.send(io::copy(&mut io::stdin(), &mut io::sink())));
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    super::runtime()?.block_on(async {
         tokio::select! {
             served = listen() => served,
-            _ = closed => Ok(()),
+            () = super::input_closed() => Ok(()),
         }
     })
 }

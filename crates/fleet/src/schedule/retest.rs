@@ -25,7 +25,7 @@ impl Retests {
             .iter()
             .filter(|slow| !self.members.contains(&slow.member) || (all_had_one && slow.partners.len() < 2));
         // Beside other tests, one that is already settled would only be in their way.
-        let accused = accused.filter(|slow| round.pairs.is_empty() || !slow.by_itself || slow.partners.len() < 2);
+        let accused = accused.filter(|slow| round.pairs.is_empty() || !slow.is_confirmed());
         let members: Vec<usize> = accused.map(|slow| slow.member).filter(|member| round.is_free(*member)).collect();
         let pairs = self.open_pairs(blame);
         if !round.pairs.is_empty() && members.len() + pairs.len() < rounds_left {
@@ -84,8 +84,7 @@ pub(super) fn book_many_pairs(round: &mut OpenRound, blame: &Blame) {
 
 /// Half of the accused at a time, so that there are fewer slow pairs than in the first round.
 pub(super) fn book_many_members(round: &mut OpenRound, blame: &Blame) {
-    let mut open: Vec<&SlowMember> =
-        blame.slow_members.iter().filter(|slow| !slow.by_itself || slow.partners.len() < 2).collect();
+    let mut open: Vec<&SlowMember> = blame.slow_members.iter().filter(|slow| !slow.is_confirmed()).collect();
     open.sort_by_key(|slow| slow.partners.len());
     open.truncate(blame.slow_members.len().div_ceil(2));
     open.iter().for_each(|slow| round.find_partner(slow.member));

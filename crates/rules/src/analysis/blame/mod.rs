@@ -38,6 +38,10 @@ pub struct SlowMember {
 }
 
 impl SlowMember {
+    pub fn is_confirmed(&self) -> bool {
+        self.by_itself && self.partners.len() > 1
+    }
+
     /// It is so slow that no mean over partners is needed, but the tests beside it have to be ruled out.
     pub fn is_far_behind(&self) -> bool {
         self.rate < slight::DISTURBED_SHARE * self.expected

@@ -166,7 +166,6 @@ impl Blame {
         let rough = figures(capacity.len(), most_drop, by_side(telling.iter().copied()));
         let level = upper_level(&rough);
         let Some(usual) = Peers::of(&rough, level).filter(|_| rough.len() >= 2 * LEAST_PEERS - 2) else { return self };
-        // A flow with a slow partner says nothing of a side.
         let fast_sides = rough.values().filter(|figure| figure.best >= level).count();
         // Among many slow partners, a fast side's mean is low too.
         let rate_of = |figure: &Figure| if 10 * fast_sides < 9 * rough.len() { figure.best } else { figure.rate };
@@ -174,6 +173,7 @@ impl Blame {
         for (&(member, side), figure) in &rough {
             is_low[member][side] = figure.best < level || usual.shortfall(rate_of(figure)) > LEAST_SHORTFALL;
         }
+        // A flow with a slow partner says nothing of a side.
         let own_flows = || by_side(telling.iter().copied()).filter(|(_, (partner, side), _)| !is_low[*partner][*side]);
         let figures = figures(capacity.len(), most_drop, own_flows());
         let Some(peers) = Peers::of(&figures, level).filter(|peers| peers.noise <= MOST_NOISE) else { return self };

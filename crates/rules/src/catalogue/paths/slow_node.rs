@@ -267,7 +267,7 @@ fn report(context: &Context, out: &mut Assessor, rail: &RailBandwidth, slow: &Sl
         .when(rail.when(slow_flows))
         .caused_by(cause.map(|cause| cause.rule))
         .with("nodes", node_list(&rail.rail, slow.partners.iter().take(2).chain([&slow.member])))
-        .shown_if(slow.partners.len() >= 2 && slow.by_itself);
+        .shown_if(slow.is_confirmed());
 }
 
 #[cfg(test)]
