@@ -18,6 +18,8 @@ const MIN_QUEUED: Duration = Duration::from_millis(100);
 const MAX_QUEUED: Duration = Duration::from_millis(500);
 /// Messages a post, and so a doorbell and a completion.
 const MAX_BATCH: usize = 32;
+/// Reading the clock costs more than posting a batch, so it is read only about this often.
+const CLOCK_INTERVAL: Duration = Duration::from_micros(100);
 
 /// Each queue pair has a slot of its own, so a pair that moves nothing fails verification.
 fn slots(side: &RdmaSide) -> impl Iterator<Item = (usize, Range<usize>)> + use<> {
@@ -65,8 +67,9 @@ fn measure(side: &mut RdmaSide, stop: &Stop) -> Result<Reading, Failure> {
     let Pumped { messages, elapsed, .. } = Pump::new(side, most.min(2)).run(&mut side.queue, warm_up, stop)?;
     let queued = (side.test.duration / 2).clamp(MIN_QUEUED, MAX_QUEUED);
     let each_pair = messages as f64 / f64::from(side.spec.queue_pairs) * queued.div_duration_f64(elapsed);
-    let pump = Pump::new(side, (each_pair as usize).max(4).min(most));
-    pump.run(&mut side.queue, warm_up, stop)?;
+    let mut pump = Pump::new(side, (each_pair as usize).max(4).min(most));
+    let Pumped { messages, elapsed, .. } = pump.run(&mut side.queue, warm_up, stop)?;
+    pump.untimed_batches = (messages as f64 * CLOCK_INTERVAL.div_duration_f64(elapsed)) as usize / pump.batch;
     let wait = CpuWait::start();
     let Pumped { messages, elapsed, each_second } = pump.run(&mut side.queue, side.test.duration, stop)?;
     let rate = BitRate::of(messages * side.test.size.0, elapsed);
@@ -79,6 +82,8 @@ struct Pump {
     works: Vec<WorkId>,
     batch: usize,
     batches_queued: usize,
+    /// So many may complete between two looks at the clock.
+    untimed_batches: usize,
 }
 
 /// The messages that completed, and the time that they took.
@@ -99,7 +104,7 @@ impl Pump {
             };
             side.queue.prepare(index, verb, slot, batch)
         });
-        Self { works: works.collect(), batch, batches_queued: depth / batch }
+        Self { works: works.collect(), batch, batches_queued: depth / batch, untimed_batches: 0 }
     }
 
     fn run(&self, queue: &mut Queue, duration: Duration, stop: &Stop) -> Result<Pumped, Failure> {
@@ -108,16 +113,19 @@ impl Pump {
             self.works.iter().try_for_each(|work| queue.post(*work))?;
         }
         let (mut posted, mut completed) = (self.batches_queued * self.works.len(), 0);
-        let mut each_second = EachSecond::default();
+        let (mut each_second, mut timed, mut has_time) = (EachSecond::default(), 0, true);
         while completed < posted {
             let count = match queue.wait(stop) {
                 Err(_) if stop.is_set() && !each_second.figures.is_empty() => break,
                 count => count?,
             };
             completed += count;
-            let elapsed = started.elapsed();
-            each_second.note((completed * self.batch) as f64, elapsed);
-            if elapsed < duration && !stop.is_set() {
+            if completed - timed > self.untimed_batches {
+                let elapsed = started.elapsed();
+                each_second.note((completed * self.batch) as f64, elapsed);
+                (timed, has_time) = (completed, elapsed < duration);
+            }
+            if has_time && !stop.is_set() {
                 (0..count).try_for_each(|index| queue.post(queue.channel.completion(index).work()))?;
                 posted += count;
             }
