@@ -222,11 +222,14 @@ impl Engine {
     pub fn conclude(&self, request: Request, mut evidence: Evidence, ticket: &Ticket) -> Run {
         evidence.invocation = Invocation::of(&request, ticket.is_stored.then(|| ticket.id.clone()));
         let mut attachments = Vec::new();
-        for host in &mut evidence.hosts {
-            let node = host.node.clone().unwrap_or("saved".to_owned());
-            attachments.extend(
-                std::mem::take(&mut host.attachments).into_iter().map(|(name, text)| (node.clone(), name, text)),
-            );
+        // Changing a checkpoint's hosts would copy them all.
+        if evidence.hosts.iter().any(|host| !host.attachments.is_empty()) {
+            for host in &mut evidence.hosts {
+                let node = host.node.clone().unwrap_or("saved".to_owned());
+                attachments.extend(
+                    std::mem::take(&mut host.attachments).into_iter().map(|(name, text)| (node.clone(), name, text)),
+                );
+            }
         }
         let report = Report {
             schema: REPORT_SCHEMA,

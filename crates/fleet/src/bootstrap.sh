@@ -5,12 +5,15 @@
 # one line, and there is no single quote, backslash or exclamation mark.
 say() { echo; echo "@railcheck@ $*"; }
 say shell
-[ "$(uname -sm | tr " " -)" = "$1" ] || { say system "$(uname -sm)"; exit; }
+[ "$(uname -sm)" = "${1%%-*} ${1#*-}" ] || { say system "$(uname -sm)"; exit; }
 umask 077
 whole() { [ -f "$d/$2" ] && [ "$(wc -c < "$d/$2")" -eq "$3" ]; }
 usable() { whole "$@" || { mkdir -p "$d" 2> /dev/null && [ -w "$d" ]; }; }
 d=${RAILCHECK_HOME:+$RAILCHECK_HOME/agents}
 d=${4:-${d:-${XDG_CACHE_HOME:-$HOME/.cache}/railcheck}}
+run() { [ -x "$d/$2" ] || { say noexec "$d"; exit; }; "$d/$2" "$5"; say exited $?; exit; }
+# The usual case, in which each further process would show in the time of a large run.
+[ -z "$6" ] && whole "$@" && run "$@"
 # Compute nodes often have no home. Anyone can make a folder in /tmp, so that one has to be our own.
 spare=${TMPDIR:-/tmp}/railcheck-$(id -u)
 owned() { [ -n "$(find "$d" -prune -type d -user "$(id -u)" -perm 700 2> /dev/null)" ]; }
@@ -28,6 +31,4 @@ prune() { rm -f "$t"; find "$d" -maxdepth 1 -type f -name "railcheck-agent-*" -a
 whole "$@" || { say missing; read -r _; }
 whole "$@" || { receive "$@" && place "$@"; prune; }
 whole "$@" || { say unwritable "$d"; exit; }
-[ -x "$d/$2" ] || { say noexec "$d"; exit; }
-"$d/$2" "$5"
-say exited $?
+run "$@"

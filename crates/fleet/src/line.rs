@@ -118,8 +118,9 @@ async fn carry(
 ) {
     let write = async {
         // A closed pipe is left to the reader, which may yet learn why it closed.
-        while let Some(text) = far.input.recv().await
-            && input.write_all(text.as_bytes()).await.is_ok()
+        let mut texts = Vec::new();
+        while far.input.recv_many(&mut texts, usize::MAX).await > 0
+            && input.write_all(String::from_iter(texts.drain(..)).as_bytes()).await.is_ok()
         {}
         drop(input);
         std::future::pending::<()>().await;

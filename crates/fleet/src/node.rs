@@ -170,7 +170,7 @@ impl Node {
 pub(crate) struct Job<'a> {
     pub node: &'a Node,
     id: u64,
-    replies: Receiver<Reply>,
+    replies: Receiver<Box<Reply>>,
 }
 
 impl Job<'_> {
@@ -181,7 +181,7 @@ impl Job<'_> {
 
     /// None once the agent is lost.
     pub(crate) async fn reply(&mut self) -> Option<Reply> {
-        self.replies.recv().await
+        self.replies.recv().await.map(|reply| *reply)
     }
 }
 

@@ -20,7 +20,8 @@ pub(crate) struct State {
     /// Marks events in the log with the node's name.
     span: tracing::Span,
     pub last_job: u64,
-    pub jobs: HashMap<u64, Sender<Reply>>,
+    /// Boxed, since a channel takes room for 32 at once, and a large round has tens of thousands of jobs.
+    pub jobs: HashMap<u64, Sender<Box<Reply>>>,
     pub loss: Option<Loss>,
     /// Why it has a second agent.
     pub restart: Option<String>,
@@ -108,8 +109,10 @@ async fn explain(loss: Loss, line: Line, launcher: &Launcher) -> Loss {
         return loss;
     }
     let errors = line.end().await;
-    let own = errors.lines().find(|line| is_cancellation(line)).map(|line| line.trim().to_owned());
-    match own.or(launcher.cancellation().await) {
+    if let Some(words) = errors.lines().find(|line| is_cancellation(line)) {
+        return Loss::new(LossCause::JobEnded, words.trim());
+    }
+    match launcher.cancellation().await {
         Some(words) => Loss::new(LossCause::JobEnded, words),
         None => Loss { detail: with_last_line(&loss.detail, &errors), ..loss },
     }
@@ -177,8 +180,6 @@ async fn read_replies(name: &str, output: &mut Receiver<String>, state: &Shared,
             }
         };
         unanswered.store(0, Ordering::Relaxed);
-        // A node that floods the pipe must not starve the others.
-        tokio::task::yield_now().await;
         match body {
             Reply::Log(record) => {
                 log::relay_from_agent(name, record);
@@ -190,7 +191,7 @@ async fn read_replies(name: &str, output: &mut Receiver<String>, state: &Shared,
         }
         // A reply to a job that is over, or one too many, is dropped.
         if let Some(replies) = state.lock().jobs.get(&job) {
-            let _ = replies.try_send(body);
+            let _ = replies.try_send(Box::new(body));
         }
     }
     Ending::Cut(Loss::new(LossCause::Ended, CLOSED))

@@ -354,7 +354,7 @@ mod tests {
                 change(&mut host);
                 host
             };
-            let evidence = Evidence { hosts: vec![node(1), node(2)], ..Evidence::default() };
+            let evidence = Evidence { hosts: vec![node(1), node(2)].into(), ..Evidence::default() };
             let (hosts, options): (Vec<&Host>, _) = (evidence.hosts.iter().collect(), TestOptions::default());
             let rdma = Rails::rdma(&hosts, &options, &Roles::of(&evidence), false);
             assert!(rdma.rails.is_empty());
@@ -367,7 +367,7 @@ mod tests {
     }
 
     fn outline(hosts: &[Host]) -> Vec<String> {
-        let evidence = Evidence { hosts: hosts.to_vec(), ..Evidence::default() };
+        let evidence = Evidence { hosts: hosts.to_vec().into(), ..Evidence::default() };
         let rails =
             Rails::rdma(&hosts.iter().collect::<Vec<_>>(), &TestOptions::default(), &Roles::of(&evidence), false).rails;
         let names = |rail: &Rail| rail.members.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Area, BusyNode, Category, CommandRun, Endpoint, Event, Fabric, Hardware, Host, Invocation, LinkTest, LossCause,
-    LostNode, Model, MpiJob, NcclLog, Note, Observations, Obstacle, Port, Purpose, Rail, Recognised, Role, Seconds,
-    Site, Skipped, Statement, Trial, Unread,
+    Area, BusyNode, Category, CommandRun, Endpoint, Event, Fabric, Hardware, Host, Hosts, Invocation, LinkTest,
+    LossCause, LostNode, Model, MpiJob, NcclLog, Note, Observations, Obstacle, Port, Purpose, Rail, Recognised, Role,
+    Seconds, Site, Skipped, Statement, Trial, Unread,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Evidence {
     pub model: Model,
 
     // What is there.
-    pub hosts: Vec<Host>,
+    pub hosts: Hosts,
     pub rails: Vec<Rail>,
     pub fabric: Option<Box<Fabric>>,
     pub statements: Vec<Statement>,

@@ -1,5 +1,7 @@
 //! Evidence and reports as JSON. These functions are not generic, so serde's code for them is compiled once.
 
+use std::io::{BufWriter, Write};
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -14,6 +16,10 @@ struct Layout {
 impl Evidence {
     pub fn to_json(&self) -> serde_json::Result<String> {
         serde_json::to_string(self)
+    }
+
+    pub fn write_json(&self, output: &mut BufWriter<&mut dyn Write>) -> serde_json::Result<()> {
+        serde_json::to_writer(output, self)
     }
 
     /// Reads what any release wrote.

@@ -195,3 +195,9 @@ fn the_screen_finds_a_bad_uplink_where_the_routes_are_known() {
     let [found, false_blame] = uplink_score(20, 128, true);
     assert!(found.some >= 19 && false_blame.some == 0, "{found}, {false_blame}");
 }
+
+#[test]
+fn other_traffic_hides_no_large_fault_and_spoils_few_healthy_clusters() {
+    let score = score(&Condition { most_nodes: 1024, ..CONDITIONS[4] }, 70);
+    assert!(score.found[6].percent() > 90.0 && score.not_good.some <= 2, "{score:?}");
+}

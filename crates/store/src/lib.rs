@@ -3,6 +3,7 @@
 //! Homes are often on NFS, where SQLite's write-ahead log is unsafe since it needs shared memory. So the file uses a
 //! rollback journal and ordinary file locks, and every write is one short transaction.
 
+mod evidence;
 mod index;
 mod listing;
 mod migrations;
@@ -19,7 +20,7 @@ use std::path::Path;
 
 use jiff::SignedDuration;
 use railcheck_model::{Evidence, Observations, PAIR_TABLE, Report, Request};
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 use serde::Deserialize;
 
 pub use listing::Filter;
@@ -36,6 +37,8 @@ pub enum StoreError {
     Database(String),
     #[error("a stored run can't be read: {0}")]
     Document(#[from] serde_json::Error),
+    #[error("a stored run is damaged: {0}")]
+    Packing(std::io::Error),
     #[error("it was written by a newer railcheck (format {found}; this one knows {known})")]
     Newer { found: usize, known: usize },
     #[error("no run has the id '{0}'; `railcheck runs list` shows them")]
@@ -89,7 +92,7 @@ impl History {
         // The observations are stored once, in the evidence.
         let mut lean = report.clone();
         lean.judgement.series.measured = Observations::default();
-        let documents = [serde_json::to_string(request)?, lean.to_json()?, evidence.to_json()?];
+        let documents = (serde_json::to_string(request)?, lean.to_json()?, evidence::pack(evidence)?);
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         transaction.execute(
             "INSERT INTO runs (id, started_ms, command, target, verdict, summary, interrupted, request, report, evidence, cluster, headlines)
@@ -104,9 +107,9 @@ impl History {
                 report.judgement.verdict.name(),
                 report.judgement.summary,
                 report.interrupted,
-                documents[0],
-                documents[1],
-                documents[2],
+                documents.0,
+                documents.1,
+                documents.2,
                 if let Request::Cluster(request) = request { request.cluster.as_ref() } else { None },
                 serde_json::to_string(&report.judgement.headlines)?,
             ],
@@ -169,7 +172,9 @@ impl History {
     }
 
     pub fn evidence(&self, id: &str) -> Result<Evidence, StoreError> {
-        Ok(Evidence::from_json(&self.document("SELECT evidence FROM runs WHERE id = ?", id)?)?)
+        let unpack = |row: &Row| Ok(evidence::unpack(row.get_ref(0)?));
+        let found = self.connection.query_row("SELECT evidence FROM runs WHERE id = ?", [id], unpack).optional()?;
+        found.ok_or_else(|| StoreError::NoSuchRun(id.to_owned()))?
     }
 
     fn document(&self, sql: &str, id: &str) -> Result<String, StoreError> {

@@ -56,6 +56,8 @@ pub(crate) const HISTORY: &[&str] = &["
         id TEXT PRIMARY KEY, kind TEXT NOT NULL, fields TEXT NOT NULL, at TEXT NOT NULL, days TEXT NOT NULL,
         next_ms INTEGER NOT NULL, last_run TEXT, last_problem TEXT, UNIQUE (kind, fields, at, days)
     );
+", "
+    -- New evidence is a BLOB, compressed by Zstandard. Older rows stay text.
 "];
 
 pub(crate) fn apply(connection: &mut Connection, steps: &[&str]) -> Result<(), StoreError> {

@@ -135,10 +135,23 @@ impl Session<'_> {
         }
     }
 
+    fn note_detours(&mut self) {
+        let detours = self.launcher.detours();
+        if let Some((node, loss)) = detours.iter().min_by_key(|(node, _)| node) {
+            let text = format!(
+                "{} could not be reached through a relay or a shared step, so each was started directly; for {node}: {}",
+                hostlist::fold(detours.iter().map(|(node, _)| node)),
+                loss.detail
+            );
+            self.evidence.notes.push(Note::new("not-relayed", text));
+        }
+    }
+
     /// Returns once every agent has ended, and the nodes are given back.
     pub(super) async fn finish(mut self) -> Evidence {
         self.note_losses();
         self.note_restarts();
+        self.note_detours();
         join_all(self.nodes.into_values().map(Node::stop)).await;
         self.launcher.stop().await;
         if let Some(lease) = self.lease {

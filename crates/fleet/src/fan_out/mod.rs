@@ -42,6 +42,8 @@ pub struct FanOut {
     /// Empty if no relays are wanted.
     groups: Vec<Mutex<Group>>,
     logins: Semaphore,
+    /// The nodes that only a login of their own reached, and why their short cut failed.
+    detours: std::sync::Mutex<Vec<(String, Loss)>>,
 }
 
 #[derive(Default)]
@@ -68,6 +70,7 @@ impl FanOut {
             unstarted: unstarted.into(),
             groups: std::iter::repeat_with(Mutex::default).take(groups).collect(),
             logins: Semaphore::new(LOGINS_AT_ONCE),
+            detours: Default::default(),
         }
     }
 
@@ -78,12 +81,18 @@ impl FanOut {
     /// Only a node's first agent takes a short cut.
     pub(crate) async fn open(&self, node: &str) -> Result<Line, Loss> {
         let group = self.unstarted.lock().unwrap_or_else(PoisonError::into_inner).remove(node);
-        if let Some(group) = group
-            && let Some(line) = self.short_cut(node, group).await
-        {
-            return Ok(line);
-        }
-        self.log_in(node, Program::Agent).await
+        let Some(group) = group else { return self.log_in(node, Program::Agent).await };
+        let failure = match self.short_cut(node, group).await {
+            Some(Ok(line)) => return Ok(line),
+            failed => failed.and_then(Result::err),
+        };
+        let line = self.log_in(node, Program::Agent).await?;
+        self.detours.lock().unwrap_or_else(PoisonError::into_inner).extend(failure.map(|loss| (node.to_owned(), loss)));
+        Ok(line)
+    }
+
+    pub(crate) fn detours(&self) -> Vec<(String, Loss)> {
+        self.detours.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     async fn log_in(&self, node: &str, program: Program) -> Result<Line, Loss> {
@@ -91,19 +100,24 @@ impl FanOut {
         self.remote.log_in(node, program).await
     }
 
-    async fn short_cut(&self, node: &str, group: usize) -> Option<Line> {
+    /// None if it has none to try.
+    async fn short_cut(&self, node: &str, group: usize) -> Option<Result<Line, Loss>> {
         let hop = match &self.way {
             Way::Ssh(_) => Hop::Login(node.to_owned()),
             Way::Step(step) => Hop::Door(step.door(node)?.clone()),
             Way::Pods(doors) => Hop::Door(doors.get(node)?.clone()),
         };
+        let mut outcome = None;
         if let Some(relay) = self.relay_for(node, group).await.filter(|relay| relay.node != node) {
-            match relay.open(hop).await {
-                Ok(line) => return Some(line),
-                Err(loss) => tracing::info!("the relay on {} did not reach it: {}", relay.node, loss.detail),
-            }
+            let failed = |loss: &Loss| tracing::info!("the relay on {} did not reach it: {}", relay.node, loss.detail);
+            outcome = Some(relay.open(hop).await.inspect_err(failed));
         }
-        self.step()?.door(node)?.enter(Program::Agent).await.inspect_err(|loss| tracing::info!("{}", loss.detail)).ok()
+        match (outcome, self.step().and_then(|step| step.door(node))) {
+            (None | Some(Err(_)), Some(door)) => {
+                Some(door.enter(Program::Agent).await.inspect_err(|loss| tracing::info!("{}", loss.detail)))
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// The first node of a group to ask becomes its relay.

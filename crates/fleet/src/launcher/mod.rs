@@ -73,6 +73,11 @@ impl Launcher {
         if let Self::FanOut(fan_out) = self { fan_out.step()?.cancellation().await } else { None }
     }
 
+    /// The nodes that got a process of their own since their relay or door failed, each with that failure.
+    pub fn detours(&self) -> Vec<(String, Loss)> {
+        if let Self::FanOut(fan_out) = self { fan_out.detours() } else { Vec::new() }
+    }
+
     /// Call it once the agents have ended.
     pub async fn stop(&self) {
         if let Self::FanOut(fan_out) = self {

@@ -19,7 +19,7 @@ pub struct PodRun {
 }
 
 /// It is placed past the scheduler and tolerates every taint, since a cordoned node is the one that needs a test.
-/// `devices` is what the node has to give.
+/// `devices` are those that it asks for.
 pub(super) fn manifest(
     settings: &KubernetesSettings,
     run: &PodRun,
@@ -39,7 +39,7 @@ pub(super) fn manifest(
 /// A pod's manifest without its name and its node.
 pub(super) fn template(settings: &KubernetesSettings, run: &PodRun, image: &str, devices: &[(&str, u32)]) -> Value {
     let mut limits = settings.resources.clone();
-    for (resource, count) in devices.iter().filter(|_| run.needs_gpus) {
+    for (resource, count) in devices {
         limits.entry((*resource).to_owned()).or_insert(*count);
     }
     let mut manifest = json!({
@@ -102,17 +102,9 @@ mod tests {
             "containers": [{ "name": "agent", "resources": { "claims": [{ "name": "imex" }] } }],
         } });
         let settings = KubernetesSettings { overrides: overrides.as_object().unwrap().clone(), ..Default::default() };
-        let pod = |needs_gpus| {
-            manifest(
-                &settings,
-                &PodRun { id: "r".into(), lifetime: Duration::ZERO, needs_gpus },
-                "i",
-                "p",
-                "n",
-                &[("amd.com/gpu", 8)],
-            )
-        };
-        let (with_gpus, without) = (pod(true), pod(false));
+        let run = PodRun { id: "r".into(), lifetime: Duration::ZERO, needs_gpus: true };
+        let pod = |devices| manifest(&settings, &run, "i", "p", "n", devices);
+        let (with_gpus, without) = (pod(&[("amd.com/gpu", 8)]), pod(&[]));
         let spec = &with_gpus["spec"];
         assert_eq!(
             spec["containers"][0]["resources"],

@@ -1,5 +1,6 @@
 //! Confirming a slow member or pair: alone if the rounds allow, and otherwise beside as few others as they allow.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use railcheck_rules::blame::{Blame, SlowMember, SlowPair, ends};
@@ -70,7 +71,8 @@ const NEIGHBOURS: usize = 16;
 /// Of a large cluster, more is slow by chance than could be retested alone. Neighbours take turns.
 pub(super) fn book_many_pairs(round: &mut OpenRound, blame: &Blame) {
     let mut pairs: Vec<&SlowPair> = blame.slow_pairs.iter().filter(|pair| !pair.is_confirmed()).collect();
-    pairs.sort_by_key(|pair| pair.times_measured);
+    // One that has been slow twice is the likeliest to have a fault, until it has had its share of tests.
+    pairs.sort_by_key(|pair| (pair.times_measured >= blame.repeats_needed.max(2), Reverse(pair.times_measured)));
     let mut retested: BTreeSet<usize> = BTreeSet::new();
     for pair in pairs {
         let has_neighbour =
@@ -82,10 +84,16 @@ pub(super) fn book_many_pairs(round: &mut OpenRound, blame: &Blame) {
     }
 }
 
-/// Half of the accused at a time, so that there are fewer slow pairs than in the first round.
-pub(super) fn book_many_members(round: &mut OpenRound, blame: &Blame) {
+/// The first round, and one for each half of the accused.
+const ROUNDS_FOR_HALVES: usize = 3;
+
+/// Half of the accused at a time, so that there are fewer slow pairs than in the first round. After that, all that
+/// chance could still account for.
+pub(super) fn book_many_members(round: &mut OpenRound, blame: &Blame, turn: usize) {
     let mut open: Vec<&SlowMember> = blame.slow_members.iter().filter(|slow| !slow.is_confirmed()).collect();
     open.sort_by_key(|slow| slow.partners.len());
-    open.truncate(blame.slow_members.len().div_ceil(2));
+    let lack_repeats =
+        open.iter().filter(|slow| turn >= ROUNDS_FOR_HALVES && slow.partners.len() < blame.repeats_needed);
+    open.truncate(lack_repeats.count().max(blame.slow_members.len().div_ceil(2)));
     open.iter().for_each(|slow| round.find_partner(slow.member));
 }

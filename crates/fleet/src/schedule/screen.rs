@@ -40,7 +40,13 @@ pub(super) fn book(
         if measures_all || blame.slow_pairs.len() >= rounds_left {
             retest::book_many_pairs(round, blame);
         }
-        retest::book_many_members(round, blame);
+        retest::book_many_members(round, blame, turn);
+        // They come first, while sound partners are free.
+        book_unless_far_behind(
+            round,
+            blame,
+            blame.doubts.poor_partners.intersection(&blame.doubts.members).copied().collect(),
+        );
         if !measures_all {
             book_unless_far_behind(round, blame, blame.doubts.members.iter().copied().collect());
         }

@@ -27,15 +27,20 @@ fn nothing_is_left(lab: &Lab) -> bool {
     wait_until(Duration::from_secs(10), || lab.sh(AGENTS).is_err() && lab.sh("pgrep -x ssh").is_err())
 }
 
-fn restarts(report: &Report) -> Vec<&str> {
-    let notes = report.list("notes").iter().filter(|note| note["rule"] == "agent-restarted");
+fn notes<'a>(report: &'a Report, rule: &str) -> Vec<&'a str> {
+    let notes = report.list("notes").iter().filter(|note| note["rule"] == rule);
     notes.map(|note| note["text"].as_str().unwrap()).collect()
+}
+
+fn restarts(report: &Report) -> Vec<&str> {
+    notes(report, "agent-restarted")
 }
 
 #[test]
 fn relays_are_used_where_the_nodes_can_log_in_to_each_other() {
     let Some(lab) = nine_hosts() else { return };
-    run(&lab, "check --nodes n[1-9]").expect("good", &[]);
+    let without_keys = run(&lab, "check --nodes n[1-9]");
+    assert!(notes(without_keys.expect("good", &[]), "not-relayed")[0].starts_with("n[2-3,5-6,8-9] could not"));
     lab.share_key().unwrap();
     lab.shape(5, "8mbit").unwrap();
     let (child, logins) = start_test(&lab);
@@ -44,7 +49,8 @@ fn relays_are_used_where_the_nodes_can_log_in_to_each_other() {
     assert!(nothing_is_left(&lab));
 
     drop_packets(&lab, "ip saddr 10.77.0.4 ip daddr 10.77.0.6");
-    run(&lab, "check --nodes n[1-10] --connect-timeout 2s").expect("bad", &["node-unreachable n10"]);
+    let firewalled = run(&lab, "check --nodes n[1-10] --connect-timeout 2s");
+    assert!(notes(firewalled.expect("bad", &["node-unreachable n10"]), "not-relayed")[0].starts_with("n6 could not"));
 
     lab.sh("nft flush ruleset").unwrap();
     let (child, _) = start_test(&lab);

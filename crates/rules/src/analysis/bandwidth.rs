@@ -34,11 +34,12 @@ const SWITCH_HOPS: Seconds = Seconds::micros(1.5);
 #[derive(Clone, Copy)]
 struct Scale {
     slow_share: f64,
-    is_live: bool,
+    /// Times differ by the switches on a path, so small differences between them mean nothing.
+    are_rates: bool,
 }
 
 impl Scale {
-    const LIVE: Self = Self { slow_share: SLOW_SHARE, is_live: true };
+    const LIVE: Self = Self { slow_share: SLOW_SHARE, are_rates: true };
 }
 
 pub struct RailBandwidth {
@@ -206,7 +207,8 @@ impl RailBandwidth {
         let ceilings = vec![limit.map(|actual| Ceiling { nominal: actual.rate, actual }); table.rail.members.len()];
         let shortest = flows.iter().map(|flow| 1.0 / flow.rate).reduce(f64::min).filter(|_| unit == PairUnit::Seconds);
         let of_times = shortest.map_or(1.0, |time| time / (time + SWITCH_HOPS.0)).min(SLOW_SHARE_OF_TIMES);
-        let scale = Scale { slow_share: if pasted.is_time { of_times } else { SLOW_SHARE }, is_live: false };
+        let scale =
+            Scale { slow_share: if pasted.is_time { of_times } else { SLOW_SHARE }, are_rates: !pasted.is_time };
         let judged = Self::judge(table.rail.clone(), (Model::FullMesh, scale), flows.mirrored(), ceilings, grading);
         Self { pasted: Some(pasted), ..judged.in_fabric(evidence, scale, grading) }
     }
@@ -286,7 +288,7 @@ impl RailBandwidth {
 
     fn judge(
         rail: Rail,
-        (model, Scale { slow_share, is_live }): (Model, Scale),
+        (model, Scale { slow_share, are_rates }): (Model, Scale),
         flows: Flows,
         ceilings: Vec<Option<Ceiling>>,
         grading: Grading,
@@ -303,7 +305,7 @@ impl RailBandwidth {
                 let blame = Blame::against_peers(
                     &capacity,
                     &flows,
-                    Thresholds { slow_share, has_ceilings, are_alike: is_live },
+                    Thresholds { slow_share, has_ceilings, are_alike: are_rates },
                 );
                 let standings = standings(&flows, &ceilings, &blame);
                 (blame, standings)

@@ -43,7 +43,8 @@ impl<'a> Card<'a> {
 
     fn new(host: &'a Host, device: &'a PciDevice) -> Self {
         let is_own = |address: &Option<String>| {
-            let function = address.as_deref().and_then(|address| host.pci_device(address));
+            let function = address.as_deref().filter(|address| address.starts_with(device.slot()));
+            let function = function.and_then(|address| host.pci_device(address));
             function.is_some_and(|function| function.slot() == device.slot() && !function.virtual_function)
         };
         let ports = || host.ports.iter().filter(|port| is_own(&port.pci_address));

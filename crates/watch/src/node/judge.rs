@@ -94,7 +94,7 @@ impl Node {
             add(
                 Look::Readings,
                 Source::Readings,
-                Evidence { hosts: vec![host], ..base() },
+                Evidence { hosts: vec![host].into(), ..base() },
                 [at; 2],
                 Count::More(count),
             );
@@ -121,7 +121,7 @@ impl Node {
     /// Of the site's counts, only that of GPUs: ports are judged as they are now, and the rest is not read.
     fn judge_cards(&self, base: &Evidence) -> Vec<Finding> {
         let (purpose, areas) = (Purpose::Check, [Area::Pcie].into());
-        let mut evidence = Evidence { purpose, areas, hosts: vec![self.host.clone()], ..base.clone() };
+        let mut evidence = Evidence { purpose, areas, hosts: vec![self.host.clone()].into(), ..base.clone() };
         for group in evidence.site.iter_mut().flat_map(|site| &mut site.groups) {
             (group.ports, group.link, group.cpus, group.memory_gib, group.nvme_drives) = Default::default();
             group.facts.clear();
@@ -179,7 +179,7 @@ impl Node {
         let best = Host { ports: links().map(best).collect(), ..self.bare_host() };
         let side = |host| Compared {
             name: "its earlier readings".to_owned(),
-            runs: vec![Evidence { hosts: vec![host], ..Evidence::default() }],
+            runs: vec![Evidence { hosts: vec![host].into(), ..Evidence::default() }],
         };
         let changes = Evidence { compared: Some(Box::new([side(best), side(now.clone())])), ..court.base.clone() };
         let host = Host {
@@ -189,7 +189,7 @@ impl Node {
             ..now
         };
         let symptoms = present().flat_map(|link| link.trends(&self.name, at)).chain(self.blind_spots()).collect();
-        let readings = Evidence { hosts: vec![host], symptoms, ..court.base.clone() };
+        let readings = Evidence { hosts: vec![host].into(), symptoms, ..court.base.clone() };
         let own = Look::Ports.findings(&changes).into_iter().chain(Look::Readings.findings(&readings));
         let own = own.chain(self.of_cards.iter().filter(|_| !self.is_coming_up()).cloned());
         // The first sample has no reading of a slow source yet.

@@ -91,12 +91,15 @@ impl Flows {
         Crowds(rounds.map(|pairs| (pairs[0].0, pairs.iter().map(|(_, pair, _)| *pair).collect())).collect())
     }
 
-    /// How often a side or a path must be slow, so that chance would do that to none in a hundred such clusters. A
-    /// fluke is a flow that was slow, and fast when it ran again beside other tests.
-    pub(super) fn repeats_needed(&self, members: usize, is_slow: impl Fn(&Flow) -> bool) -> usize {
-        const MOST: f64 = 4.0;
+    /// How many flows were slow, and fast when they ran again beside other tests.
+    pub(super) fn flukes(&self, is_slow: impl Fn(&Flow) -> bool) -> usize {
         let fast_paths = self.paths().filter(|path| path[0].competing > 0 && !is_slow(&path[0]));
-        let flukes = fast_paths.flatten().filter(|flow| is_slow(flow)).count();
+        fast_paths.flatten().filter(|flow| is_slow(flow)).count()
+    }
+
+    /// How often a side or a path must be slow, so that chance would do that to none in a hundred such clusters.
+    pub(super) fn repeats_needed(&self, members: usize, flukes: usize) -> usize {
+        const MOST: f64 = 4.0;
         if flukes == 0 || members < LEAST_PEERS {
             return 1;
         }

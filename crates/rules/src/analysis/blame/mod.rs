@@ -88,6 +88,8 @@ pub struct Blame {
     /// The share under which a flow is slow.
     pub threshold: f64,
     pub doubts: Doubts,
+    /// The flows that were slow, and fast when they ran again beside other tests.
+    pub flukes: usize,
     /// Chance makes a side or a path slow in fewer tests than this.
     pub repeats_needed: usize,
 }
@@ -140,7 +142,8 @@ impl Blame {
         let level = |member: usize, side: usize| levels[member][side].unwrap_or(f64::NEG_INFINITY);
         let expected_of = |flow: &Flow| reference * capacity[flow.from].min(capacity[flow.to]);
         let crowds = flows.crowds(|flow| flow.rate / expected_of(flow), slow_share);
-        let repeats_needed = flows.repeats_needed(capacity.len(), |flow| flow.rate < slow_share * expected_of(flow));
+        let flukes = flows.flukes(|flow| flow.rate < slow_share * expected_of(flow));
+        let repeats_needed = flows.repeats_needed(capacity.len(), flukes);
         let mut accusing: BTreeMap<(usize, usize), Vec<Flow>> = BTreeMap::new();
         let (mut open, mut contentions) = (Vec::new(), Vec::new());
         let mut slow_paths = vec![[0; 2]; capacity.len()];
@@ -202,6 +205,7 @@ impl Blame {
             reference,
             threshold: slow_share * reference,
             doubts: Doubts::default(),
+            flukes,
             repeats_needed,
         };
         blame.with_boundary(flows.iter().filter(|flow| flow.rate >= slow_share * expected_of(flow)))
@@ -237,6 +241,12 @@ impl Blame {
     pub(crate) fn accuses(&self, flow: &Flow) -> [bool; 2] {
         [(flow.from, Direction::Receive), (flow.to, Direction::Send)]
             .map(|(member, other)| self.accused(member).is_some_and(|slow| slow.direction != other))
+    }
+
+    /// Whether three in four or more of the slow paths that ran again were fast then.
+    pub(crate) fn are_flukes_the_rule(&self) -> bool {
+        let lasting = self.all_slow_pairs().filter(|pair| pair.times_measured > 1).count();
+        self.repeats_needed > 1 && self.flukes >= 3 * lasting.max(1)
     }
 
     /// Whether what was slow only beside other tests is best put down to those tests: there are several such cases,

@@ -31,7 +31,7 @@ const FLOWS_OF_EVERYONE: usize = 4;
 pub struct Doubts {
     /// A slight fault of these is neither shown nor ruled out.
     pub members: BTreeSet<usize>,
-    /// These lie under the level of the fast members, so a test with one of them says nothing of its partner.
+    /// These look slow, so a test with one of them says nothing of its partner.
     pub poor_partners: BTreeSet<usize>,
     /// The threshold rests on the scatter, so it falls only if all members are measured again.
     pub needs_everyone: bool,
@@ -106,6 +106,11 @@ impl Peers {
             && !self.has_been_fast(figure)
     }
 
+    /// The scatter changes a little with each round, and could then undo the verdict.
+    fn barely_outrun(&self, figure: &Figure) -> bool {
+        self.shortfall(figure.rate) < (NAMED_BEYOND + 1.5) * self.error(figure)
+    }
+
     fn may_outrun(&self, figure: &Figure) -> bool {
         self.shortfall(figure.rate) > LEAST_SHORTFALL.min(SOUGHT_SHORTFALL - RULED_OUT_BEYOND * self.error(figure))
     }
@@ -150,52 +155,91 @@ fn figures<'a>(
     rates.into_iter().enumerate().filter_map(figure).collect()
 }
 
+/// The flows among members of one kind, and what they say of each side.
+struct Survey<'a> {
+    flows: Vec<&'a Flow>,
+    /// From all of a side's flows.
+    rough: BTreeMap<Side, Figure>,
+    /// For each member's two sides. A flow with such a partner says nothing of a side.
+    is_low: Vec<[bool; 2]>,
+    /// From a side's flows with partners that are not low.
+    figures: BTreeMap<Side, Figure>,
+    peers: Peers,
+    /// How many flows most sides have had.
+    usual_flows: usize,
+}
+
+fn with_sound_partners<'a>(flows: &[&'a Flow], is_low: &[[bool; 2]]) -> impl Iterator<Item = (Side, Side, &'a Flow)> {
+    by_side(flows.iter().copied()).filter(|(_, (partner, side), _)| !is_low[*partner][*side])
+}
+
+impl<'a> Survey<'a> {
+    /// None if there are too few sides, or too much noise.
+    fn of(members: usize, flows: Vec<&'a Flow>) -> Option<Self> {
+        let (_, scatter) = centre_and_scatter(flows.iter().map(|flow| flow.rate))?;
+        let most_drop = (3.0 * scatter).max(LEAST_SHORTFALL / 2.0);
+        let rough = figures(members, most_drop, by_side(flows.iter().copied()));
+        let level = upper_level(&rough);
+        let usual = Peers::of(&rough, level).filter(|_| rough.len() >= 2 * LEAST_PEERS - 2)?;
+        let fast_sides = rough.values().filter(|figure| figure.best >= level).count();
+        // Among many slow partners, a fast side's mean is low too.
+        let rate_of = |figure: &Figure| if 10 * fast_sides < 9 * rough.len() { figure.best } else { figure.rate };
+        let is_short = |figure: &Figure| figure.best < level || usual.shortfall(rate_of(figure)) > LEAST_SHORTFALL;
+        let mut is_low = vec![[false; 2]; members];
+        for (&(member, side), figure) in &rough {
+            is_low[member][side] = is_short(figure);
+        }
+        let mut own = figures(members, most_drop, with_sound_partners(&flows, &is_low));
+        // One that has been the partner of several slow members only looks low.
+        let cleared = own.iter().filter(|((member, side), figure)| is_low[*member][*side] && !is_short(figure));
+        let cleared: Vec<Side> = cleared.map(|(side, _)| *side).collect();
+        if !cleared.is_empty() {
+            cleared.into_iter().for_each(|(member, side)| is_low[member][side] = false);
+            own = figures(members, most_drop, with_sound_partners(&flows, &is_low));
+        }
+        let peers = Peers::of(&own, level).filter(|peers| peers.noise <= MOST_NOISE)?;
+        Some(Self { flows, rough, is_low, figures: own, peers, usual_flows: usual.flows })
+    }
+
+    /// Each with its sound partners.
+    fn slow_sides(&self) -> BTreeMap<Side, BTreeSet<usize>> {
+        let slow = self.figures.iter().filter(|(_, figure)| self.peers.outrun(figure));
+        let mut slow: BTreeMap<Side, BTreeSet<usize>> = slow.map(|(side, _)| (*side, BTreeSet::new())).collect();
+        for (side, (partner, _), _) in with_sound_partners(&self.flows, &self.is_low) {
+            slow.entry(side).and_modify(|partners| _ = partners.insert(partner));
+        }
+        slow.retain(|_, partners| partners.len() >= LEAST_PARTNERS);
+        slow
+    }
+
+    fn doubts(&self, slow: &BTreeMap<Side, BTreeSet<usize>>) -> Doubts {
+        let is_open = |side: &&Side| match self.figures.get(side) {
+            Some(own) if slow.contains_key(side) => self.peers.barely_outrun(own),
+            Some(own) => self.peers.may_outrun(own),
+            None => true,
+        };
+        Doubts {
+            members: self.rough.keys().filter(is_open).map(|(member, _)| *member).collect(),
+            poor_partners: (0..self.is_low.len()).filter(|member| self.is_low[*member].contains(&true)).collect(),
+            needs_everyone: NAMED_BEYOND * self.peers.scatter > LEAST_SHORTFALL && self.usual_flows < FLOWS_OF_EVERYONE,
+        }
+    }
+}
+
 impl Blame {
     /// Only members of the commonest kind are compared, since each kind has its own overheads.
     pub(super) fn with_slight_faults(mut self, capacity: &[f64], flows: &Flows) -> Self {
         let kind = stats::median(capacity.iter().copied()).unwrap_or_default();
         let is_peer = |member: usize| capacity[member] == kind;
         let expected = self.reference * kind;
-        let telling: Vec<&Flow> = flows
+        let telling = flows
             .iter()
             .filter(|flow| is_peer(flow.from) && is_peer(flow.to) && flow.rate >= DISTURBED_SHARE * expected)
-            .filter(|flow| !flow.is_cpu_limited(expected))
-            .collect();
-        let Some((_, scatter)) = centre_and_scatter(telling.iter().map(|flow| flow.rate)) else { return self };
-        let most_drop = (3.0 * scatter).max(LEAST_SHORTFALL / 2.0);
-        let rough = figures(capacity.len(), most_drop, by_side(telling.iter().copied()));
-        let level = upper_level(&rough);
-        let Some(usual) = Peers::of(&rough, level).filter(|_| rough.len() >= 2 * LEAST_PEERS - 2) else { return self };
-        let fast_sides = rough.values().filter(|figure| figure.best >= level).count();
-        // Among many slow partners, a fast side's mean is low too.
-        let rate_of = |figure: &Figure| if 10 * fast_sides < 9 * rough.len() { figure.best } else { figure.rate };
-        let mut is_low = vec![[false; 2]; capacity.len()];
-        for (&(member, side), figure) in &rough {
-            is_low[member][side] = figure.best < level || usual.shortfall(rate_of(figure)) > LEAST_SHORTFALL;
-        }
-        // A flow with a slow partner says nothing of a side.
-        let own_flows = || by_side(telling.iter().copied()).filter(|(_, (partner, side), _)| !is_low[*partner][*side]);
-        let figures = figures(capacity.len(), most_drop, own_flows());
-        let Some(peers) = Peers::of(&figures, level).filter(|peers| peers.noise <= MOST_NOISE) else { return self };
-
-        let slow = figures.iter().filter(|(_, figure)| peers.outrun(figure));
-        let mut slow: BTreeMap<Side, BTreeSet<usize>> = slow.map(|(side, _)| (*side, BTreeSet::new())).collect();
-        for (side, (partner, _), _) in own_flows() {
-            slow.entry(side).and_modify(|partners| _ = partners.insert(partner));
-        }
-        slow.retain(|_, partners| partners.len() >= LEAST_PARTNERS);
-        let is_open =
-            |side: &&Side| !slow.contains_key(side) && figures.get(side).is_none_or(|own| peers.may_outrun(own));
-        let open = rough.keys().filter(is_open).map(|(member, _)| *member);
-        self.doubts = Doubts {
-            members: open.collect(),
-            poor_partners: rough
-                .iter()
-                .filter(|(_, figure)| figure.best < level)
-                .map(|((member, _), _)| *member)
-                .collect(),
-            needs_everyone: NAMED_BEYOND * peers.scatter > LEAST_SHORTFALL && usual.flows < FLOWS_OF_EVERYONE,
-        };
+            .filter(|flow| !flow.is_cpu_limited(expected));
+        let Some(survey) = Survey::of(capacity.len(), telling.collect()) else { return self };
+        let slow = survey.slow_sides();
+        self.doubts = survey.doubts(&slow);
+        let Survey { rough, is_low, figures, peers, .. } = survey;
         let is_often_low = |side: Side| is_low[side.0][side.1] && rough[&side].flows > 1;
         let is_explained = |from: usize, to: usize, rate: f64| {
             let low =

@@ -273,6 +273,13 @@ fn report(context: &Context, out: &mut Assessor, rail: &RailBandwidth, slow: &Sl
 #[cfg(test)]
 fn examples() -> Examples {
     let with_slow = |gbit| move |from, to| if from == 2 || to == 2 { gbit } else { 196.0 };
+    let table_of_18 = |gbit| {
+        let pairs = (0..18).flat_map(|from| (0..from).map(move |to| (from, to)));
+        let row = |(from, to): (usize, usize)| {
+            format!("n{from},n{to},{} Gb/s\n", with_slow(gbit)(from, to) + ((from * 7 + to * 3) % 5) as f64)
+        };
+        pairs.map(row).collect::<String>()
+    };
     let older_card = cluster(4).host(2, |host| (host.ports[0].rate, host.ports[0].model) = ("EDR".parse().ok(), None));
 
     Examples {
@@ -289,6 +296,7 @@ fn examples() -> Examples {
             ),
             ("bad n2", cluster(4).collective(|nodes| nodes.contains(&2).then_some(60.0)).done()),
             ("fair n2 mlx5_0 both", cluster(4).measure(with_slow(150.0)).done()),
+            ("fair n2 both", pasted(&table_of_18(172.0))),
             ("bad n1 eth0 send", cluster(4).tcp().measure(|from, _| if from == 1 { 3.0 } else { 9.4 }).done()),
         ],
         quiet: vec![
@@ -303,6 +311,7 @@ fn examples() -> Examples {
             cluster(8).measure(|from, to| if from.max(to) < 4 { 390.0 } else { 196.0 }).done(),
             pasted("n1,n2,1.1us\nn1,n3,1.1us\nn2,n3,1.1us\nn1,n4,1.5us\nn2,n4,1.5us\nn3,n4,1.5us\n"),
             cluster(4).measure(|_, _| 60.0).done(),
+            pasted(&table_of_18(190.0)),
             older_card.measure(with_slow(98.0)).done(),
         ],
     }

@@ -10,7 +10,7 @@ pub(crate) const RULE: Rule = Rule {
     title: "slow path between nodes",
     explanation: "Two adapters are slow together, and no single node explains it. If both are fast with others, the \
         path between them is at fault. If neither has been fast, the data can't tell them apart, and the \
-        finding says so. A pair that could not be retested alone is unknown. If the slow pairs are those that cross \
+        finding says so. A pair that could not be retested alone is unknown. In a screen it is a note if it was slow only once, and most such pairs were fast again. If the slow pairs are those that cross \
         between groups of nodes, as over a slow uplink, there is one finding that names the groups.",
     remedies: &[PATH, THIRD, UPLINK],
     source: "The bandwidth tests, with the thresholds of `slow-node`.",
@@ -76,6 +76,14 @@ fn check(context: &Context, out: &mut Assessor) {
             );
             report(context, out, rail, best, (subject, &PATH, &reason));
         }
+        // A screen samples the paths, while a full mesh vouches for each.
+        if context.evidence.model == Model::Screen && rail.blame.are_flukes_the_rule() {
+            note_flukes(
+                out,
+                rail,
+                pairs.extract_if(.., |pair| pair.times_measured == 1 && pair.ends_cleared).collect(),
+            );
+        }
         for pair in pairs {
             let (remedy, reason) = if pair.ends_cleared {
                 (&PATH, "both are fast with others, so the path is at fault")
@@ -84,6 +92,17 @@ fn check(context: &Context, out: &mut Assessor) {
             };
             report(context, out, rail, pair, (pair_subject(&rail.rail, pair), remedy, reason));
         }
+    }
+}
+
+fn note_flukes(out: &mut Assessor, rail: &RailBandwidth, pairs: Vec<&SlowPair>) {
+    if !pairs.is_empty() {
+        out.note(format!(
+            "on {}, {} were slow and then fast, as with other traffic; paths among {} were slow once too, and not retested",
+            rail.rail.name,
+            counted(rail.blame.flukes, "flow"),
+            node_list(&rail.rail, pairs.iter().flat_map(|pair| [&pair.from, &pair.to]))
+        ));
     }
 }
 

@@ -24,8 +24,7 @@ pub(crate) const RULE: Rule = Rule {
 
 const LOG: Remedy = Remedy {
     when: "No rule could assess it",
-    action: "See the list of what was not checked, or run it again with `--log railcheck.log`, which says why \
-        each rule could not assess.",
+    action: "Run it again with `--log railcheck.log`, which says why each rule could not assess.",
 };
 const NODES: Remedy = Remedy {
     when: "One machine, with no RDMA adapter",
