@@ -15,7 +15,7 @@ pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const MARK: &str = "@railcheck@ ";
 pub(crate) const MAX_LINE_BYTES: u64 = 16 << 20;
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(1);
-/// Pings are counted rather than seconds, so that a coordinator that was itself paused blames nobody.
+/// Intervals are counted rather than seconds, so that a coordinator that was itself paused blames nobody.
 pub(crate) const MAX_UNANSWERED_PINGS: u32 = 15;
 /// An agent that hears nothing for this long ends, since a coordinator's machine can vanish without closing a pipe.
 pub(crate) const ORPHAN_TIMEOUT: Duration = Duration::from_secs(60);

@@ -15,6 +15,9 @@ use crate::protocol::{Envelope, MAX_UNANSWERED_PINGS, ORPHAN_EXIT_STATUS, Order,
 use crate::{Launcher, log};
 
 const CLOSED: &str = "the connection to its agent closed";
+/// A ping is due after so many intervals without a reply, or without an order. One in each interval would be a quarter
+/// of a large run's messages.
+const QUIET_INTERVALS: u32 = 2;
 
 pub(crate) struct State {
     /// Marks events in the log with the node's name.
@@ -126,17 +129,23 @@ async fn write_orders(
 ) -> Ending {
     let mut pings = interval(PING_INTERVAL);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut since_order = 0;
     loop {
         let order = tokio::select! {
             order = queue.recv() => match order {
                 Some(order) => order,
                 None => return Ending::Stopped,
             },
-            _ = pings.tick() => match unanswered.fetch_add(1, Ordering::Relaxed) {
-                ..MAX_UNANSWERED_PINGS => Envelope { job: 0, body: Order::Ping },
-                _ => break,
-            },
+            _ = pings.tick() => {
+                since_order += 1;
+                match unanswered.fetch_add(1, Ordering::Relaxed) {
+                    ..QUIET_INTERVALS if since_order <= QUIET_INTERVALS => continue,
+                    ..MAX_UNANSWERED_PINGS => Envelope { job: 0, body: Order::Ping },
+                    _ => break,
+                }
+            }
         };
+        since_order = 0;
         match order.body {
             Order::Ping => tracing::trace!("sent ping"),
             Order::Samples(_) => {
