@@ -91,8 +91,8 @@ pub(crate) async fn pump(
             Ending::Exited(loss) => (loss, None),
             Ending::Cut(loss) => (loss, line.through.take()),
         };
-        let loss = explain(loss, line, &launcher).await;
-        let Some(through) = through.filter(|_| loss.cause != LossCause::JobEnded) else {
+        let loss = explain(loss, line, &launcher, &name).await;
+        let Some(through) = through.filter(|_| !matches!(loss.cause, LossCause::JobEnded | LossCause::NoPod)) else {
             return drop(state.lose(loss));
         };
         // Only a login of its own shows whether the node is at fault.
@@ -106,14 +106,17 @@ pub(crate) async fn pump(
     }
 }
 
-/// Ends the line, and adds what its standard error or Slurm says.
-async fn explain(loss: Loss, line: Line, launcher: &Launcher) -> Loss {
+/// Ends the line, and adds what its standard error or the scheduler says.
+async fn explain(loss: Loss, line: Line, launcher: &Launcher, name: &str) -> Loss {
     if loss.cause != LossCause::Ended {
         return loss;
     }
     let errors = line.end().await;
     if let Some(words) = errors.lines().find(|line| is_cancellation(line)) {
         return Loss::new(LossCause::JobEnded, words.trim());
+    }
+    if let Some(eviction) = launcher.eviction(name).await {
+        return eviction;
     }
     match launcher.cancellation().await {
         Some(words) => Loss::new(LossCause::JobEnded, words),

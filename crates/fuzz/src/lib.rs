@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use railcheck_lab::mutate;
-use railcheck_model::{Batch, Evidence, Grading, Purpose, Report, Seconds};
+use railcheck_model::{Batch, Evidence, Grading, Purpose, Report};
 use railcheck_watch::{Settings, Watch};
 use serde_json::Value;
 
@@ -51,19 +51,7 @@ fn read_site_file(input: &[u8]) {
 
 /// A report must also come back whole from the history.
 fn judge_and_show(evidence: &Evidence) {
-    let report = Report {
-        schema: 1,
-        id: String::new(),
-        command: String::new(),
-        target: String::new(),
-        started: Timestamp::default(),
-        elapsed: Seconds(0.0),
-        interrupted: false,
-        version: None,
-        commands: Vec::new(),
-        settings: None,
-        judgement: railcheck_rules::judge(evidence, Grading::default()),
-    };
+    let report = Report::from(railcheck_rules::judge(evidence, Grading::default()));
     let stored = serde_json::to_string(&report).expect("a report can be stored");
     serde_json::from_str::<Report>(&stored).expect("a stored report opens");
     railcheck_render::report(&report, railcheck_render::Layout { width: Some(80), verbose: true });

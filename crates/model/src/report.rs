@@ -62,6 +62,25 @@ pub struct Report {
     pub judgement: Judgement,
 }
 
+impl From<Judgement> for Report {
+    /// Of no run: without an id, a command or a time.
+    fn from(judgement: Judgement) -> Self {
+        Self {
+            schema: crate::REPORT_SCHEMA,
+            id: String::new(),
+            command: String::new(),
+            target: String::new(),
+            started: Timestamp::default(),
+            elapsed: Seconds(0.0),
+            interrupted: false,
+            version: None,
+            commands: Vec::new(),
+            settings: None,
+            judgement,
+        }
+    }
+}
+
 /// The part of a report that follows from the evidence alone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Judgement {

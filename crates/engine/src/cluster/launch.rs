@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use railcheck_fleet::fan_out::{FanOut, Way};
-use railcheck_fleet::launcher::{Kubernetes, PodRun, Remote, Slurm, Ssh, Transport};
+use railcheck_fleet::launcher::{Kubernetes, LaunchError, PodRun, Remote, Slurm, Ssh, Transport};
 use railcheck_fleet::{AgentImage, Launcher};
-use railcheck_model::{ClusterCommand, Seconds, TestKind, Via};
+use railcheck_model::{ClusterCommand, Note, Seconds, TestKind, Via};
 
 use super::collective::longest_split;
 use super::{Session, plan};
@@ -58,7 +58,7 @@ impl Session<'_> {
         let (transport, way): (Box<dyn Transport>, Option<Way>) = match request.via.unwrap_or_default() {
             Via::Slurm if let Some(job) = request.job.slurm_job => {
                 let slurm = Slurm::join(job, slurm.as_ref().unwrap_or(&config.slurm), login_timeout).await;
-                with_step(slurm, &nodes, fans_out).await
+                self.with_step(slurm, &nodes, fans_out).await
             }
             Via::Ssh => {
                 let ssh = Ssh { settings: ssh.unwrap_or(config.ssh.clone()), connect_timeout };
@@ -71,7 +71,7 @@ impl Session<'_> {
                 self.lease = lease;
                 self.slurm_job = Some(slurm.job.clone());
                 self.job_ends = slurm.ends;
-                with_step(slurm, &nodes, fans_out).await
+                self.with_step(slurm, &nodes, fans_out).await
             }
             Via::Kubernetes => {
                 self.tell("asking Kubernetes for pods".to_owned());
@@ -85,6 +85,7 @@ impl Session<'_> {
                     Kubernetes::enter(settings, &request.pods, &nodes, &run, shared_agent, login_timeout).await?;
                 self.lease = lease;
                 nodes = if nodes.is_empty() { pods.nodes() } else { nodes };
+                pods.refusal.iter().for_each(|error| self.note_direct_start("a DaemonSet", error));
                 let doors = Some(std::mem::take(&mut pods.doors)).filter(|doors| !doors.is_empty());
                 (Box::new(pods), doors.map(Way::Pods))
             }
@@ -105,9 +106,25 @@ impl Session<'_> {
         };
         Ok((self.launcher.clone(), nodes))
     }
-}
 
-async fn with_step(slurm: Slurm, nodes: &[String], is_wanted: bool) -> (Box<dyn Transport>, Option<Way>) {
-    let step = if is_wanted { slurm.share_step(nodes, &crate::new_id()).await } else { None };
-    (Box::new(slurm), step.map(Box::new).map(Way::Step))
+    async fn with_step(
+        &mut self,
+        mut slurm: Slurm,
+        nodes: &[String],
+        is_wanted: bool,
+    ) -> (Box<dyn Transport>, Option<Way>) {
+        let mut way = None;
+        if is_wanted {
+            match slurm.share_step(nodes, &crate::new_id()).await {
+                Ok(step) => way = Some(Way::Step(Box::new(step))),
+                Err(error) => self.note_direct_start("one step for all nodes", &error),
+            }
+        }
+        (Box::new(slurm), way)
+    }
+
+    fn note_direct_start(&mut self, wanted: &str, error: &LaunchError) {
+        let text = format!("agents were started one by one, since there could not be {wanted}: {error}");
+        self.evidence.notes.push(Note::new("started-directly", text));
+    }
 }

@@ -139,11 +139,11 @@ impl Session<'_> {
         let detours = self.launcher.detours();
         if let Some((node, loss)) = detours.iter().min_by_key(|(node, _)| node) {
             let text = format!(
-                "{} could not be reached through a relay or a shared step, so each was started directly; for {node}: {}",
+                "agents were started one by one on {}, which no relay or shared step reached; for {node}: {}",
                 hostlist::fold(detours.iter().map(|(node, _)| node)),
                 loss.detail
             );
-            self.evidence.notes.push(Note::new("not-relayed", text));
+            self.evidence.notes.push(Note::new("started-directly", text));
         }
     }
 

@@ -4,15 +4,18 @@
 //! been started.
 
 use std::env;
+use std::fs::{DirEntry, File, Metadata};
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use jiff::Timestamp;
 use railcheck_model::{Loss, LossCause};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
@@ -33,6 +36,8 @@ use crate::random_bytes;
 const KNOCK_TIMEOUT: Duration = Duration::from_secs(5);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_KNOCKS: usize = 64;
+/// No broadcast takes this long.
+const STALE_AFTER: Duration = Duration::from_secs(600);
 
 type Key = [u8; 16];
 
@@ -106,6 +111,7 @@ async fn expect(stream: &mut TcpStream, key: &Key) -> io::Result<()> {
 
 /// Ends when its agent has, when its input closes, or when Slurm ends the job. It then removes `copy`, its own file.
 pub fn serve(copy: &Path) -> io::Result<()> {
+    remove_stale_copies(copy, Timestamp::now() - STALE_AFTER);
     let served = super::runtime()?.block_on(async {
         let mut terminated = signal(SignalKind::terminate())?;
         tokio::select! {
@@ -117,6 +123,23 @@ pub fn serve(copy: &Path) -> io::Result<()> {
     // Nodes may share the folder.
     let _ = std::fs::remove_file(copy);
     served
+}
+
+/// A run that is stopped during the broadcast leaves its copies, whose names differ from this one in the run's id.
+fn remove_stale_copies(copy: &Path, before: Timestamp) {
+    let is_stale = |entry: &DirEntry| {
+        let has_the_name = entry.file_name().as_encoded_bytes().starts_with(b"railcheck-agent-")
+            && entry.path().as_os_str().len() == copy.as_os_str().len();
+        let is_old_and_own = |file: Metadata| {
+            file.is_file() && file.uid() == rustix::process::geteuid().as_raw() && file.ctime() < before.as_second()
+        };
+        // A program that is running can't be opened for writing.
+        has_the_name
+            && entry.metadata().is_ok_and(is_old_and_own)
+            && File::options().write(true).open(entry.path()).is_ok()
+    };
+    let entries = copy.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+    entries.filter(is_stale).for_each(|entry| drop(std::fs::remove_file(entry.path())));
 }
 
 async fn serve_as_task() -> io::Result<()> {
@@ -174,6 +197,23 @@ async fn run(stream: TcpStream, program: Program) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_old_copies_that_do_not_run_are_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let files =
+            ["railcheck-agent-1", "railcheck-agent-2", "railcheck-agent-old"].map(|name| folder.path().join(name));
+        for file in &files {
+            assert!(std::process::Command::new("cp").arg("/bin/sleep").arg(file).status().unwrap().success());
+        }
+        let mut running = std::process::Command::new(&files[0]).arg("60").spawn().unwrap();
+        let left = [Timestamp::now() - STALE_AFTER, Timestamp::now() + STALE_AFTER].map(|before| {
+            remove_stale_copies(&files[0], before);
+            files.each_ref().map(|file| file.exists())
+        });
+        running.kill().and_then(|()| running.wait()).unwrap();
+        assert_eq!(left, [[true; 3], [true, false, true]]);
+    }
 
     #[tokio::test]
     async fn only_the_key_opens_a_door_and_nothing_listens_once_the_agent_is_in() {

@@ -13,7 +13,7 @@ use std::sync::{Arc, PoisonError};
 use std::{io, thread};
 
 use futures_util::future::join_all;
-use railcheck_model::Loss;
+use railcheck_model::{Loss, LossCause};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Mutex, Semaphore, oneshot};
 
@@ -35,7 +35,7 @@ pub enum Way {
 }
 
 pub struct FanOut {
-    remote: Remote,
+    pub(crate) remote: Remote,
     way: Way,
     /// The group of each node that has not been started yet.
     unstarted: std::sync::Mutex<HashMap<String, usize>>,
@@ -103,9 +103,12 @@ impl FanOut {
     /// None if it has none to try.
     async fn short_cut(&self, node: &str, group: usize) -> Option<Result<Line, Loss>> {
         let hop = match &self.way {
-            Way::Ssh(_) => Hop::Login(node.to_owned()),
-            Way::Step(step) => Hop::Door(step.door(node)?.clone()),
-            Way::Pods(doors) => Hop::Door(doors.get(node)?.clone()),
+            Way::Ssh(_) => Some(Hop::Login(node.to_owned())),
+            Way::Step(step) => step.door(node).cloned().map(Hop::Door),
+            Way::Pods(doors) => doors.get(node).cloned().map(Hop::Door),
+        };
+        let Some(hop) = hop else {
+            return Some(Err(Loss::new(LossCause::DidNotStart, "the shared step or DaemonSet did not start there")));
         };
         let mut outcome = None;
         if let Some(relay) = self.relay_for(node, group).await.filter(|relay| relay.node != node) {

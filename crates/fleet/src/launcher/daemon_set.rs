@@ -30,7 +30,7 @@ pub(super) struct DaemonSet<'a> {
     pub image: &'a str,
     /// Not empty.
     pub nodes: &'a [&'a String],
-    /// What each of the nodes has to give.
+    /// What each pod asks for.
     pub devices: &'a [(&'a str, u32)],
 }
 
@@ -74,7 +74,7 @@ impl DaemonSet<'_> {
         }
         tracing::info!("{} of {} pods of the DaemonSet wait for their agents", doors.len(), self.nodes.len());
         source.end().await;
-        Ok(doors)
+        if doors.is_empty() { Err(LaunchError("none of its pods fetched the program".to_owned())) } else { Ok(doors) }
     }
 
     /// Returns the object's uid.

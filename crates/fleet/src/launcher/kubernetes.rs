@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use railcheck_model::{Loss, LossCause, Pods, Seconds, Text};
 use railcheck_rules::shell_word;
 use serde::Deserialize;
@@ -55,6 +56,8 @@ pub struct Kubernetes {
     login_timeout: Duration,
     /// Of the pods that a DaemonSet has made, by node.
     pub doors: HashMap<String, Door>,
+    /// Why there is no DaemonSet, though one was wanted.
+    pub refusal: Option<LaunchError>,
 }
 
 impl KubernetesSettings {
@@ -93,6 +96,7 @@ impl Kubernetes {
             start_wait: None,
             login_timeout,
             doors: HashMap::new(),
+            refusal: None,
         };
         cluster.settings.arguments.extend(pods.namespace.iter().map(|namespace| format!("--namespace={namespace}")));
         let lease = match (&pods.selector, &pods.image) {
@@ -171,10 +175,10 @@ impl Kubernetes {
             self.pods.insert(node.clone(), pod);
         }
         self.start_wait = Some(self.settings.start_wait());
-        let shared_agent = match shared_agent {
-            Some(agent) if daemon_set::is_allowed(&self.settings).await => Some(agent),
-            _ => None,
-        };
+        if shared_agent.is_some() && !daemon_set::is_allowed(&self.settings).await {
+            self.refusal = Some(LaunchError("this user may not create Jobs, DaemonSets and Secrets".to_owned()));
+        }
+        let shared_agent = shared_agent.filter(|_| self.refusal.is_none());
         let kinds = if shared_agent.is_some() { "daemonsets,jobs,pods" } else { "pods" };
         let selector = format!("--selector={RUN_LABEL}={}", run.id);
         let mut janitor = Command::new("sh");
@@ -196,8 +200,10 @@ impl Kubernetes {
             shared_agent.zip(by_devices.iter().max_by_key(|(_, nodes)| nodes.len()))
         {
             let set = DaemonSet { settings: &self.settings, run, image, nodes, devices };
-            let doors = set.start(self, agent).await;
-            self.doors = doors.inspect_err(|error| tracing::info!("no DaemonSet: {error}")).unwrap_or_default();
+            match set.start(self, agent).await {
+                Ok(doors) => self.doors = doors,
+                Err(error) => self.refusal = Some(error),
+            }
             members = self.members(run).await?;
         }
         let item = |(node, pod): (&String, &Result<String, String>)| {
@@ -248,5 +254,20 @@ impl Transport for Kubernetes {
 
     fn explain(&self, errors: &str) -> Loss {
         Loss::new(LossCause::NoPod, last_line(errors).unwrap_or("kubectl exited with no error message"))
+    }
+
+    fn eviction<'a>(&'a self, node: &'a str) -> BoxFuture<'a, Option<Loss>> {
+        const FIELDS: &str = "--output=jsonpath={.metadata.name},{.metadata.deletionTimestamp},{.status.reason}";
+        Box::pin(async move {
+            let pod = self.pods.get(node)?.as_ref().ok()?;
+            let mut get = self.settings.kubectl();
+            let fields = output_of(get.args(["get", "pod", pod, "--ignore-not-found", FIELDS]), "").await.ok()?;
+            let fate = match fields.trim().split(',').collect::<Vec<&str>>()[..] {
+                [_, _, "Evicted"] => "evicted",
+                [_, "", _] => return None,
+                _ => "deleted",
+            };
+            Some(Loss::new(LossCause::NoPod, format!("its pod {pod} was {fate} during the run")))
+        })
     }
 }

@@ -73,6 +73,15 @@ impl Launcher {
         if let Self::FanOut(fan_out) = self { fan_out.step()?.cancellation().await } else { None }
     }
 
+    pub(crate) async fn eviction(&self, node: &str) -> Option<Loss> {
+        let remote = match self {
+            Self::Local => return None,
+            Self::Direct(remote) => remote,
+            Self::FanOut(fan_out) => &fan_out.remote,
+        };
+        remote.transport.eviction(node).await
+    }
+
     /// The nodes that got a process of their own since their relay or door failed, each with that failure.
     pub fn detours(&self) -> Vec<(String, Loss)> {
         if let Self::FanOut(fan_out) = self { fan_out.detours() } else { Vec::new() }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use railcheck_model::{Loss, LossCause};
 use tokio::process::Command;
 
@@ -16,6 +17,10 @@ pub trait Transport: Send + Sync {
     fn login_timeout(&self) -> Duration;
     /// Why the command ended before that word, from its standard error.
     fn explain(&self, errors: &str) -> Loss;
+    /// Whether the scheduler has taken away the place that the node's agent ran in.
+    fn eviction<'a>(&'a self, _node: &'a str) -> BoxFuture<'a, Option<Loss>> {
+        Box::pin(async { None })
+    }
 }
 
 pub struct Remote {

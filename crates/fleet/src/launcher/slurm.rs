@@ -46,6 +46,8 @@ pub struct Slurm {
     step_arguments: Vec<String>,
     /// Those that the job holds on each node.
     gpus: HashMap<String, u32>,
+    /// A task of the shared step removes it, and so does a node's own step, since that task may not have started.
+    broadcast_copy: Option<String>,
     /// By the job's time limit.
     pub ends: Option<Instant>,
 }
@@ -80,6 +82,7 @@ impl Slurm {
             login_timeout,
             step_arguments: settings.step_arguments.clone(),
             gpus: gpus_by_node(&details),
+            broadcast_copy: None,
             ends,
         }
     }
@@ -152,20 +155,24 @@ impl Slurm {
     }
 
     /// One step for the nodes that have the usual number of GPUs. `run` makes the name of the program's copy unique.
-    pub async fn share_step(&self, nodes: &[String], run: &str) -> Option<Step> {
+    pub async fn share_step(&mut self, nodes: &[String], run: &str) -> Result<Step, LaunchError> {
         // The broadcast copy would lie outside a container.
         if self.step_arguments.iter().any(|argument| argument.starts_with("--container")) {
-            return None;
+            return Err(LaunchError("Slurm can't broadcast into a container".to_owned()));
         }
         let mut by_gpus: HashMap<Option<&u32>, Vec<&str>> = HashMap::new();
         for node in nodes.iter().filter(|node| !self.refused.contains_key(*node)) {
             by_gpus.entry(self.gpus.get(node)).or_default().push(node);
         }
-        let (gpus, nodes) = by_gpus.into_iter().max_by_key(|(gpus, nodes)| (nodes.len(), *gpus))?;
+        let (gpus, nodes) = by_gpus
+            .into_iter()
+            .max_by_key(|(gpus, nodes)| (nodes.len(), *gpus))
+            .ok_or_else(|| LaunchError("the job has none of the nodes".to_owned()))?;
         let (mut srun, copy) = (self.srun(&nodes, gpus), format!("/tmp/railcheck-agent-{run}"));
         // The step outlives any of its nodes and tasks.
         srun.args(["--no-kill", "--kill-on-bad-exit=0", "--wait=0", &format!("--bcast={copy}")]);
-        srun.arg(env::current_exe().ok()?).args(["door", &copy]);
+        srun.arg(env::current_exe().map_err(|error| LaunchError(error.to_string()))?).args(["door", &copy]);
+        self.broadcast_copy = Some(copy);
         Step::start(srun, nodes.len(), self.login_timeout).await
     }
 
@@ -240,10 +247,14 @@ fn unavailable(nodes: &[String], listing: &str) -> HashMap<String, String> {
     let reason = |node: &String| match states.get(node.as_str()) {
         None => Some("Slurm has no such node in any partition".to_owned()),
         Some(state) => {
-            // A star means "not responding", and a dollar sign a maintenance reservation.
+            let flag = match state.chars().last() {
+                Some('*') => " (not responding)",
+                Some('$') => " (reserved for maintenance)",
+                _ => "",
+            };
             let usable =
                 ["idle", "alloc", "mix", "comp", "planned", "reserved"].iter().any(|word| state.starts_with(word));
-            (!usable || state.ends_with(['*', '$'])).then(|| format!("its state in Slurm is {state}"))
+            (!usable || !flag.is_empty()).then(|| format!("its state in Slurm is {state}{flag}"))
         }
     };
     nodes.iter().filter_map(|node| Some((node.clone(), reason(node)?))).collect()
@@ -260,7 +271,10 @@ impl Transport for Slurm {
             return Err(Loss::new(LossCause::SlurmRefused, reason));
         }
         let mut command = self.srun(&[node], self.gpus.get(node));
-        command.args(["sh", "-c", script]);
+        match &self.broadcast_copy {
+            Some(copy) => command.args(["sh", "-c", r#"sh -c "$1"; rm -f "$2""#, "sh", script, copy]),
+            None => command.args(["sh", "-c", script]),
+        };
         Ok(command)
     }
 

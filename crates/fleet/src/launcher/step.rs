@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::helper::spawn;
-use super::is_cancellation;
+use super::{LaunchError, is_cancellation};
 use crate::bootstrap::next_marked;
 use crate::fan_out::door::Door;
 use crate::log;
@@ -27,15 +27,24 @@ const CANCELLATION_DELAY: Duration = Duration::from_secs(1);
 pub struct Step {
     srun: Mutex<Child>,
     doors: HashMap<String, Door>,
-    cancellation: Arc<OnceLock<String>>,
+    said: Arc<Said>,
+}
+
+/// Lines of srun's standard error.
+#[derive(Default)]
+struct Said {
+    first_error: OnceLock<String>,
+    cancellation: OnceLock<String>,
 }
 
 impl Step {
-    /// None if no task opened a door.
-    pub(super) async fn start(mut srun: Command, tasks: usize, start_timeout: Duration) -> Option<Self> {
-        let mut srun = spawn(&mut srun).ok()?;
-        let (mut output, cancellation) = (BufReader::new(srun.stdout.take()?), Arc::<OnceLock<String>>::default());
-        tokio::spawn(read_errors(srun.stderr.take()?, cancellation.clone()));
+    /// It fails if no task opened a door.
+    pub(super) async fn start(mut srun: Command, tasks: usize, start_timeout: Duration) -> Result<Self, LaunchError> {
+        let mut srun = spawn(&mut srun)?;
+        let pipes = srun.stdout.take().zip(srun.stderr.take());
+        let (output, errors) = pipes.ok_or_else(|| LaunchError("srun has no pipes".to_owned()))?;
+        let (mut output, said) = (BufReader::new(output), Arc::<Said>::default());
+        let reading = tokio::spawn(read_errors(errors, said.clone()));
         let mut doors = HashMap::new();
         for task in 0..tasks {
             let limit = if task == 0 { start_timeout } else { STRAGGLER_TIMEOUT };
@@ -44,12 +53,15 @@ impl Step {
         }
         tracing::info!("{} of {tasks} tasks of the shared step wait for their agents", doors.len());
         tokio::spawn(async move { while next_marked(&mut output).await.is_some() {} });
-        let step = Self { srun: Mutex::new(srun), doors, cancellation };
+        let step = Self { srun: Mutex::new(srun), doors, said };
         if step.doors.is_empty() {
             step.end().await;
-            return None;
+            let _ = timeout(CANCELLATION_DELAY, reading).await;
+            return Err(LaunchError(
+                step.said.first_error.get().cloned().unwrap_or("no task of it answered".to_owned()),
+            ));
         }
-        Some(step)
+        Ok(step)
     }
 
     pub(crate) fn door(&self, node: &str) -> Option<&Door> {
@@ -58,7 +70,7 @@ impl Step {
 
     pub(crate) async fn cancellation(&self) -> Option<String> {
         sleep(CANCELLATION_DELAY).await;
-        self.cancellation.get().cloned()
+        self.said.cancellation.get().cloned()
     }
 
     pub(crate) async fn end(&self) {
@@ -73,13 +85,15 @@ impl Step {
     }
 }
 
-async fn read_errors(errors: ChildStderr, cancellation: Arc<OnceLock<String>>) {
+async fn read_errors(errors: ChildStderr, said: Arc<Said>) {
     let mut lines = BufReader::new(errors).split(b'\n');
     while let Ok(Some(bytes)) = lines.next_segment().await {
         log::output("srun stderr", &bytes);
         let line = String::from_utf8_lossy(&bytes);
         if is_cancellation(&line) {
-            cancellation.get_or_init(|| line.trim().to_owned());
+            said.cancellation.get_or_init(|| line.trim().to_owned());
+        } else if line.contains("error") {
+            said.first_error.get_or_init(|| line.trim().to_owned());
         }
     }
 }

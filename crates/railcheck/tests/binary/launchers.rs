@@ -95,6 +95,17 @@ fn many_nodes_share_one_step(lab: &Lab) {
     run(lab, "check --cluster many").expect("good", &[]);
     lab.on("n2", "nft flush ruleset").unwrap();
 
+    // The broadcast fails on one node, and has reached the others.
+    let copies = || lab.sh("ls /tmp | grep -c ^railcheck-agent- || true").unwrap();
+    let copies_before = copies();
+    lab.on("n4", "nft 'add table ip f; add chain ip f i { type filter hook input priority 0; }; add rule ip f i tcp dport 6818 reject with tcp reset'").unwrap();
+    let without_step = run(lab, "check --cluster many");
+    lab.on("n4", "nft flush ruleset").unwrap();
+    assert!(
+        without_step.expect("unknown", &["agent-not-started n4"]).0["notes"].to_string().contains("started-directly")
+    );
+    assert!(is_clean() && copies() == copies_before);
+
     let killed = start(lab, "test bandwidth --cluster many --duration 10m");
     wait_for_agents(lab, 4);
     lab.sh("kill -KILL $(cat railcheck.pid)").unwrap();
@@ -167,6 +178,14 @@ fn many_nodes_share_one_daemon_set(lab: &Lab) {
     assert!(lab.sh("pgrep -af 'railcheck-agen[t] agent$'").is_ok(), "no door started an agent");
     assert!(lab.sh("pgrep -f 'railcheck-agen[t].* source$'").is_err(), "the source still listens");
     finish(child).expect("good", &[]);
+    assert!(comes_to_nothing(lab, everything));
+
+    let child = start(lab, &test.replace("1s", "5s"));
+    wait_for_agents(lab, 2);
+    lab.sh("kubectl delete pods --wait=false --field-selector spec.nodeName=n2").unwrap();
+    let deleted = finish(child);
+    assert!(deleted.0["verdict"] == "unknown" && deleted.0["exclude"].is_null(), "{}", deleted.0);
+    assert!(deleted.0["findings"].to_string().contains("was deleted during the run"), "{}", deleted.0);
     assert!(comes_to_nothing(lab, everything));
 
     // The pods of n2 can't reach the source.

@@ -40,7 +40,7 @@ fn restarts(report: &Report) -> Vec<&str> {
 fn relays_are_used_where_the_nodes_can_log_in_to_each_other() {
     let Some(lab) = nine_hosts() else { return };
     let without_keys = run(&lab, "check --nodes n[1-9]");
-    assert!(notes(without_keys.expect("good", &[]), "not-relayed")[0].starts_with("n[2-3,5-6,8-9] could not"));
+    assert!(notes(without_keys.expect("good", &[]), "started-directly")[0].contains("on n[2-3,5-6,8-9], which"));
     lab.share_key().unwrap();
     lab.shape(5, "8mbit").unwrap();
     let (child, logins) = start_test(&lab);
@@ -50,7 +50,7 @@ fn relays_are_used_where_the_nodes_can_log_in_to_each_other() {
 
     drop_packets(&lab, "ip saddr 10.77.0.4 ip daddr 10.77.0.6");
     let firewalled = run(&lab, "check --nodes n[1-10] --connect-timeout 2s");
-    assert!(notes(firewalled.expect("bad", &["node-unreachable n10"]), "not-relayed")[0].starts_with("n6 could not"));
+    assert!(notes(firewalled.expect("bad", &["node-unreachable n10"]), "started-directly")[0].contains("on n6, which"));
 
     lab.sh("nft flush ruleset").unwrap();
     let (child, _) = start_test(&lab);

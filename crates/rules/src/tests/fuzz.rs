@@ -22,20 +22,7 @@ fn fuzz<S>(seeds: &[S], damage: impl Fn(&mut Rng, &S) -> String, work: impl Fn(&
 
 /// A report must also come back whole from the history.
 fn judge_and_show(evidence: &Evidence) {
-    let (started, elapsed, text) = (Default::default(), Seconds(0.0), String::new);
-    let report = Report {
-        schema: 1,
-        id: text(),
-        command: text(),
-        target: text(),
-        started,
-        elapsed,
-        interrupted: false,
-        version: None,
-        commands: Vec::new(),
-        settings: None,
-        judgement: crate::judge(evidence, Grading::default()),
-    };
+    let report = Report::from(crate::judge(evidence, Grading::default()));
     serde_json::from_str::<Report>(&serde_json::to_string(&report).unwrap()).unwrap();
     railcheck_render::report(&report, railcheck_render::Layout { width: Some(80), verbose: true });
     railcheck_render::html::document(&report);

@@ -45,8 +45,8 @@ const SLURM: Remedy = Remedy {
 };
 const POD: Remedy = Remedy {
     when: "There is no pod to run in",
-    action: "See `kubectl describe node[[ {node}]]` and `kubectl get events`. The pod must be running, with `sh` \
-        and a writable /tmp.",
+    action: "See `kubectl get events` and `kubectl get nodes`. The pod must stay running, and its image must exist, \
+        with `sh` and a writable /tmp.",
 };
 const LOGIN: Remedy = Remedy {
     when: "Anything else",
