@@ -199,5 +199,5 @@ fn the_screen_finds_a_bad_uplink_where_the_routes_are_known() {
 #[test]
 fn other_traffic_hides_no_large_fault_and_spoils_few_healthy_clusters() {
     let score = score(&Condition { most_nodes: 1024, ..CONDITIONS[4] }, 70);
-    assert!(score.found[6].percent() > 90.0 && score.not_good.some <= 2, "{score:?}");
+    assert!(score.found[6].percent() > 95.0 && score.not_good.some <= 2, "{score:?}");
 }

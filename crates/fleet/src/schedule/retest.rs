@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use railcheck_rules::blame::{Blame, SlowMember, SlowPair, ends};
+use railcheck_rules::blame::{Blame, MOST_REPEATS, SlowMember, SlowPair, ends};
 
 use super::Pair;
 use super::pairing::OpenRound;
@@ -90,10 +90,12 @@ const ROUNDS_FOR_HALVES: usize = 3;
 /// Half of the accused at a time, so that there are fewer slow pairs than in the first round. After that, all that
 /// chance could still account for.
 pub(super) fn book_many_members(round: &mut OpenRound, blame: &Blame, turn: usize) {
-    let mut open: Vec<&SlowMember> = blame.slow_members.iter().filter(|slow| !slow.is_confirmed()).collect();
+    // Each round brings flukes that can raise the repeats that are needed.
+    let lacks_repeats =
+        |slow: &SlowMember| turn >= ROUNDS_FOR_HALVES && blame.repeats_needed > 1 && slow.partners.len() < MOST_REPEATS;
+    let mut open: Vec<&SlowMember> =
+        blame.slow_members.iter().filter(|slow| !slow.is_confirmed() || lacks_repeats(slow)).collect();
     open.sort_by_key(|slow| slow.partners.len());
-    let lack_repeats =
-        open.iter().filter(|slow| turn >= ROUNDS_FOR_HALVES && slow.partners.len() < blame.repeats_needed);
-    open.truncate(lack_repeats.count().max(blame.slow_members.len().div_ceil(2)));
+    open.truncate(open.iter().filter(|slow| lacks_repeats(slow)).count().max(blame.slow_members.len().div_ceil(2)));
     open.iter().for_each(|slow| round.find_partner(slow.member));
 }

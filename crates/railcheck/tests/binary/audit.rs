@@ -271,7 +271,9 @@ fn a_bundle_has_no_secret_and_gives_the_same_findings() {
     let [plain, redacted] = ["plain.tgz", "redacted.tgz"].map(|name| unpacked(&saved.0.path().join(name), ""));
     assert!(!plain.contains("hunter2") && plain.contains("192.0.2.77") && plain.contains("NCCL_SOCKET_IFNAME=eth0"));
     assert!(!["hunter2", "gpu07", "192.0.2"].iter().any(|word| redacted.contains(word)));
-    assert!(!String::from_utf8_lossy(&fs::read(saved.0.path().join("history.sqlite")).unwrap()).contains("hunter2"));
+    let file = saved.0.path().join("history.sqlite");
+    let evidence = railcheck_store::History::open(&file).unwrap().evidence(live.0["id"].as_str().unwrap()).unwrap();
+    assert!(!(evidence.to_json().unwrap() + &String::from_utf8_lossy(&fs::read(file).unwrap())).contains("hunter2"));
 
     assert_eq!(saved.report("explain plain.tgz").0["findings"], live.0["findings"]);
     assert!(saved.report("explain redacted.tgz").findings()[0].starts_with("gpu-xid node00"));

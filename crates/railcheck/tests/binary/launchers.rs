@@ -30,8 +30,9 @@ fn slurm_gives_the_nodes_and_gets_them_back() {
     let job = format!("ulimit -Sl 64; salloc -Q -w 'n[1-2]' {BINARY} test reach --via slurm --format json");
     let report = shell(&lab, &job);
     assert_eq!(report.expect("good", &[]).0["target"], "n[1-2]");
-    let limits = lab.sh("grep -ao '\"memlock\":{\"limit\":65536' state/history.sqlite").unwrap();
-    assert_eq!(limits.lines().count(), 2);
+    let history = railcheck_store::History::open(&lab.folder().join("state/history.sqlite")).unwrap();
+    let stored = history.evidence(report.0["id"].as_str().unwrap()).unwrap().to_json().unwrap();
+    assert_eq!(stored.matches(r#""memlock":{"limit":65536"#).count(), 2);
 
     agents_get_all_of_the_jobs_gpus(&lab);
     many_nodes_share_one_step(&lab);

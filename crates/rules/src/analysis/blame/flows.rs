@@ -9,6 +9,8 @@ use crate::analysis::starvation;
 
 pub(super) const SEND: usize = 0;
 pub(super) const RECEIVE: usize = 1;
+/// However common flukes are, so many slow tests show a fault.
+pub const MOST_REPEATS: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Flow {
@@ -99,12 +101,11 @@ impl Flows {
 
     /// How often a side or a path must be slow, so that chance would do that to none in a hundred such clusters.
     pub(super) fn repeats_needed(&self, members: usize, flukes: usize) -> usize {
-        const MOST: f64 = 4.0;
         if flukes == 0 || members < LEAST_PEERS {
             return 1;
         }
         let flows = self.len() as f64;
-        (0.01 / flows).log(flukes as f64 / flows).ceil().min(MOST) as usize
+        (0.01 / flows).log(flukes as f64 / flows).ceil().min(MOST_REPEATS as f64) as usize
     }
 
     /// For each member, the figure that its send side and its receive side have shown they can reach.

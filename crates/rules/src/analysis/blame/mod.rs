@@ -13,7 +13,7 @@ use railcheck_model::{Direction, stats};
 
 pub use boundary::Boundary;
 pub(crate) use flows::level;
-pub use flows::{Flow, Flows};
+pub use flows::{Flow, Flows, MOST_REPEATS};
 use flows::{RECEIVE, SEND};
 pub use slight::{Doubts, LEAST_PEERS};
 

@@ -165,6 +165,8 @@ struct Survey<'a> {
     /// From a side's flows with partners that are not low.
     figures: BTreeMap<Side, Figure>,
     peers: Peers,
+    /// See `upper_level`.
+    level: f64,
     /// How many flows most sides have had.
     usual_flows: usize,
 }
@@ -198,7 +200,7 @@ impl<'a> Survey<'a> {
             own = figures(members, most_drop, with_sound_partners(&flows, &is_low));
         }
         let peers = Peers::of(&own, level).filter(|peers| peers.noise <= MOST_NOISE)?;
-        Some(Self { flows, rough, is_low, figures: own, peers, usual_flows: usual.flows })
+        Some(Self { flows, rough, is_low, figures: own, peers, level, usual_flows: usual.flows })
     }
 
     /// Each with its sound partners.
@@ -212,15 +214,21 @@ impl<'a> Survey<'a> {
         slow
     }
 
+    /// In a single flow, noise makes many look low.
+    fn is_often_low(&self, side: Side) -> bool {
+        self.is_low[side.0][side.1] && self.rough[&side].flows > 1
+    }
+
     fn doubts(&self, slow: &BTreeMap<Side, BTreeSet<usize>>) -> Doubts {
         let is_open = |side: &&Side| match self.figures.get(side) {
             Some(own) if slow.contains_key(side) => self.peers.barely_outrun(own),
             Some(own) => self.peers.may_outrun(own),
             None => true,
         };
+        let poor = self.rough.iter().filter(|(side, figure)| figure.best < self.level || self.is_often_low(**side));
         Doubts {
             members: self.rough.keys().filter(is_open).map(|(member, _)| *member).collect(),
-            poor_partners: (0..self.is_low.len()).filter(|member| self.is_low[*member].contains(&true)).collect(),
+            poor_partners: poor.map(|((member, _), _)| *member).collect(),
             needs_everyone: NAMED_BEYOND * self.peers.scatter > LEAST_SHORTFALL && self.usual_flows < FLOWS_OF_EVERYONE,
         }
     }
@@ -239,11 +247,11 @@ impl Blame {
         let Some(survey) = Survey::of(capacity.len(), telling.collect()) else { return self };
         let slow = survey.slow_sides();
         self.doubts = survey.doubts(&slow);
-        let Survey { rough, is_low, figures, peers, .. } = survey;
-        let is_often_low = |side: Side| is_low[side.0][side.1] && rough[&side].flows > 1;
+        let Survey { rough, figures, peers, .. } = &survey;
         let is_explained = |from: usize, to: usize, rate: f64| {
-            let low =
-                [(from, SEND), (to, RECEIVE)].into_iter().filter(|side| slow.contains_key(side) || is_often_low(*side));
+            let low = [(from, SEND), (to, RECEIVE)]
+                .into_iter()
+                .filter(|side| slow.contains_key(side) || survey.is_often_low(*side));
             low.filter_map(|side| rough.get(&side)).any(|figure| rate >= DISTURBED_SHARE * figure.rate)
         };
         // The flows of such a member scatter around the threshold of a single flow.
