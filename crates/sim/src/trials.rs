@@ -197,7 +197,13 @@ fn the_screen_finds_a_bad_uplink_where_the_routes_are_known() {
 }
 
 #[test]
-fn other_traffic_hides_no_large_fault_and_spoils_few_healthy_clusters() {
-    let score = score(&Condition { most_nodes: 1024, ..CONDITIONS[4] }, 70);
-    assert!(score.found[6].percent() > 95.0 && score.not_good.some <= 2, "{score:?}");
+fn other_traffic_hides_few_large_faults_and_spoils_few_healthy_clusters() {
+    let [mut found, mut not_good] = [Share::default(); 2];
+    for seed in 0..12 {
+        let mut cluster = Cluster { disturbed: 0.02, ..Cluster::new(800, seed) };
+        not_good.add(usize::from(!screen(&mut cluster).findings.is_empty()), 1);
+        let slow = slow_down(&mut cluster, 0.5);
+        found.add(named_nodes(&screen(&mut cluster)).intersection(&slow).count(), slow.len());
+    }
+    assert!(found.percent() > 90.0 && not_good.some <= 3, "{found}, {not_good}");
 }

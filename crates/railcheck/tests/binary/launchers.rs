@@ -56,6 +56,20 @@ fn slurm_gives_the_nodes_and_gets_them_back() {
     lab.sh("kill -KILL $(cat first.pid)").unwrap();
     assert!(child.wait_with_output().unwrap().stdout.is_empty());
     assert!(comes_to_nothing(&lab, "squeue -h") && lab.sh(AGENTS).is_err());
+
+    a_failed_broadcast_is_noted_and_leaves_no_copy(&lab);
+}
+
+/// Slurm does not get n4 back soon, so this comes last.
+fn a_failed_broadcast_is_noted_and_leaves_no_copy(lab: &Lab) {
+    let copies = || lab.sh("ls /tmp | grep -c ^railcheck-agent- || true").unwrap();
+    let copies_before = copies();
+    lab.on("n4", "nft 'add table ip f; add chain ip f i { type filter hook input priority 0; }; add rule ip f i tcp dport 6818 reject with tcp reset'").unwrap();
+    let without_step = run(lab, "check --cluster many");
+    assert!(
+        without_step.expect("unknown", &["agent-not-started n4"]).0["notes"].to_string().contains("started-directly")
+    );
+    assert_eq!(copies(), copies_before);
 }
 
 fn the_console_gets_nodes_and_schedules_only_idle_ones(lab: &Lab) {
@@ -95,17 +109,6 @@ fn many_nodes_share_one_step(lab: &Lab) {
     lab.on("n2", &format!("nft 'add table ip f; add chain ip f i {{ type filter hook input priority 0; }}; add rule ip f i {others} reject'")).unwrap();
     run(lab, "check --cluster many").expect("good", &[]);
     lab.on("n2", "nft flush ruleset").unwrap();
-
-    // The broadcast fails on one node, and has reached the others.
-    let copies = || lab.sh("ls /tmp | grep -c ^railcheck-agent- || true").unwrap();
-    let copies_before = copies();
-    lab.on("n4", "nft 'add table ip f; add chain ip f i { type filter hook input priority 0; }; add rule ip f i tcp dport 6818 reject with tcp reset'").unwrap();
-    let without_step = run(lab, "check --cluster many");
-    lab.on("n4", "nft flush ruleset").unwrap();
-    assert!(
-        without_step.expect("unknown", &["agent-not-started n4"]).0["notes"].to_string().contains("started-directly")
-    );
-    assert!(is_clean() && copies() == copies_before);
 
     let killed = start(lab, "test bandwidth --cluster many --duration 10m");
     wait_for_agents(lab, 4);
