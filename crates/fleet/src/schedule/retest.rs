@@ -26,7 +26,9 @@ impl Retests {
             .iter()
             .filter(|slow| !self.members.contains(&slow.member) || (all_had_one && slow.partners.len() < 2));
         // Beside other tests, one that is already settled would only be in their way.
-        let accused = accused.filter(|slow| round.pairs.is_empty() || !slow.is_confirmed());
+        let untried = blame.slow_members.iter().filter(|slow| !self.members.contains(&slow.member));
+        let has_room = round.pairs.is_empty() && untried.count() <= rounds_left;
+        let accused = accused.filter(|slow| has_room || !slow.is_confirmed());
         let members: Vec<usize> = accused.map(|slow| slow.member).filter(|member| round.is_free(*member)).collect();
         let pairs = self.open_pairs(blame);
         if !round.pairs.is_empty() && members.len() + pairs.len() < rounds_left {
@@ -84,15 +86,16 @@ pub(super) fn book_many_pairs(round: &mut OpenRound, blame: &Blame) {
     }
 }
 
-/// The first round, and one for each half of the accused.
-const ROUNDS_FOR_HALVES: usize = 3;
+/// After so many rounds, only three are left for the repeats that flukes call for.
+const ROUNDS_BEFORE_REPEATS: usize = 3;
 
 /// Half of the accused at a time, so that there are fewer slow pairs than in the first round. After that, all that
 /// chance could still account for.
 pub(super) fn book_many_members(round: &mut OpenRound, blame: &Blame, turn: usize) {
     // Each round brings flukes that can raise the repeats that are needed.
-    let lacks_repeats =
-        |slow: &SlowMember| turn >= ROUNDS_FOR_HALVES && blame.repeats_needed > 1 && slow.partners.len() < MOST_REPEATS;
+    let lacks_repeats = |slow: &SlowMember| {
+        turn >= ROUNDS_BEFORE_REPEATS && blame.repeats_needed > 1 && slow.partners.len() < MOST_REPEATS
+    };
     let mut open: Vec<&SlowMember> =
         blame.slow_members.iter().filter(|slow| !slow.is_confirmed() || lacks_repeats(slow)).collect();
     open.sort_by_key(|slow| slow.partners.len());
