@@ -156,7 +156,8 @@ fn what_a_form_shows_is_what_starts_once() {
     assert!(visit.browser.evaluate("document.querySelectorAll('figure .dot').length").unwrap().as_u64() > Some(10));
     visit.photograph("report-latency-curve");
 
-    visit.go("/start/bandwidth?duration=400ms");
+    // The total of an incast needs the default duration: at 400 ms it varies by a quarter.
+    visit.go("/start/bandwidth");
     visit.does(&["#model [value=mton]"]);
     visit.sees("#clients-error", "name them in “Clients”");
     visit.does(&["#clients-list [value=n1]", "#clients-list [value=n2]", "#servers-list [value=n3]", ".primary"]);
