@@ -15,8 +15,7 @@ use crate::protocol::{Envelope, MAX_UNANSWERED_PINGS, ORPHAN_EXIT_STATUS, Order,
 use crate::{Launcher, log};
 
 const CLOSED: &str = "the connection to its agent closed";
-/// A ping is due after so many intervals without a reply, or without an order. One in each interval would be a quarter
-/// of a large run's messages.
+/// A ping is due after so many intervals without a reply, or without an order. A busy line needs none.
 const QUIET_INTERVALS: u32 = 2;
 
 pub(crate) struct State {

@@ -32,17 +32,12 @@ fn slow(node: &str, gigabits: f64) -> Finding {
 fn printed(findings: Vec<Finding>) -> [String; 3] {
     let judgement = Judgement { findings, ..railcheck_rules::judge(&Evidence::default(), Grading::default()) };
     let report = Report {
-        schema: REPORT_SCHEMA,
         id: "0123456789".to_owned(),
         command: "check".to_owned(),
         target: "lab".to_owned(),
         started: "2026-01-02T03:04:05Z".parse().unwrap(),
         elapsed: Seconds(1.0),
-        interrupted: false,
-        version: None,
-        commands: Vec::new(),
-        settings: None,
-        judgement,
+        ..Report::from(judgement)
     };
     [
         railcheck_render::report(&report, Layout::default()),

@@ -1,7 +1,7 @@
 //! Snapshots of one report in each format. `INSTA_UPDATE=always cargo test` rewrites them.
 #![allow(clippy::unwrap_used)]
 
-use railcheck_model::{Evidence, Grading, REPORT_SCHEMA, Report, Seconds};
+use railcheck_model::{Evidence, Grading, Report, Seconds};
 use railcheck_parse::Parser;
 use railcheck_render::Layout;
 
@@ -44,17 +44,12 @@ fn report() -> Report {
     let mut parser = Parser::default();
     parser.read("paste.txt", PASTE.as_bytes()).unwrap();
     Report {
-        schema: REPORT_SCHEMA,
         id: "0123456789".to_owned(),
         command: "explain".to_owned(),
         target: "paste.txt".to_owned(),
         started: "2026-01-02T03:04:05Z".parse().unwrap(),
         elapsed: Seconds(0.25),
-        interrupted: false,
-        version: None,
-        commands: Vec::new(),
-        settings: None,
-        judgement: railcheck_rules::judge(&parser.finish(), Grading::default()),
+        ..Report::from(railcheck_rules::judge(&parser.finish(), Grading::default()))
     }
 }
 

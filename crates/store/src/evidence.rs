@@ -1,4 +1,4 @@
-//! A run's evidence as it is stored: JSON, compressed by Zstandard. That of 4,096 nodes is 240 MB of text.
+//! A run's evidence as it is stored: JSON, compressed by Zstandard. A node with 8 rails takes 60 kB of text.
 
 use std::io::{self, BufWriter, Write};
 
@@ -7,7 +7,7 @@ use rusqlite::types::ValueRef;
 
 use crate::StoreError;
 
-/// The fastest but for those that barely compress.
+/// A fast one, since a run is stored many times while it goes on.
 const LEVEL: i32 = 1;
 
 pub(crate) fn pack(evidence: &Evidence) -> Result<Vec<u8>, StoreError> {

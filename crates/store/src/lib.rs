@@ -92,7 +92,8 @@ impl History {
         // The observations are stored once, in the evidence.
         let mut lean = report.clone();
         lean.judgement.series.measured = Observations::default();
-        let documents = (serde_json::to_string(request)?, lean.to_json()?, evidence::pack(evidence)?);
+        let (request_json, report_json) = (serde_json::to_string(request)?, lean.to_json()?);
+        let packed_evidence = evidence::pack(evidence)?;
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         transaction.execute(
             "INSERT INTO runs (id, started_ms, command, target, verdict, summary, interrupted, request, report, evidence, cluster, headlines)
@@ -107,9 +108,9 @@ impl History {
                 report.judgement.verdict.name(),
                 report.judgement.summary,
                 report.interrupted,
-                documents.0,
-                documents.1,
-                documents.2,
+                request_json,
+                report_json,
+                packed_evidence,
                 if let Request::Cluster(request) = request { request.cluster.as_ref() } else { None },
                 serde_json::to_string(&report.judgement.headlines)?,
             ],

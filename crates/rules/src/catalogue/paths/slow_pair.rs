@@ -10,7 +10,8 @@ pub(crate) const RULE: Rule = Rule {
     title: "slow path between nodes",
     explanation: "Two adapters are slow together, and no single node explains it. If both are fast with others, the \
         path between them is at fault. If neither has been fast, the data can't tell them apart, and the \
-        finding says so. A pair that could not be retested alone is unknown. In a screen it is a note if it was slow only once, and most such pairs were fast again. If the slow pairs are those that cross \
+        finding says so. A pair that could not be retested alone is unknown. In a screen it is a note if it was slow \
+        only once, and most such pairs were fast again. If the slow pairs are those that cross \
         between groups of nodes, as over a slow uplink, there is one finding that names the groups.",
     remedies: &[PATH, THIRD, UPLINK],
     source: "The bandwidth tests, with the thresholds of `slow-node`.",
